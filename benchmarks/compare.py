@@ -1,0 +1,175 @@
+"""Time this project and PyTorch in alternation, each in its own process, and print a table."""
+
+import argparse
+import contextlib
+import importlib
+import json
+import math
+import multiprocessing
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ptb_data.ptb import ptb_text
+
+ROOT = Path(__file__).parent.parent
+TRAINING = {  # flags, and updates in a round
+    "blog": ("--preset blog", 6),
+    "small": ("--preset small", 30),
+    "large": ("--preset large", 2),
+    "odd": ("--unit 333 --batchsize 27 --bproplen 23", 12),
+}
+JOBS = [*TRAINING, "stepwise", "evaluate", "score", "generate", "start"]
+SAME_LOSS = (1e-4, 1e-2)  # relative, for the peer in float32 and in mixed precision
+Times = list[list[float]]  # for each contender, a figure per round
+
+_contender: Any = None  # of this worker process
+
+
+def _start(module: str, *args: Any) -> None:
+    global _contender
+    _contender = importlib.import_module(f"benchmarks.{module}").Contender(*args)
+
+
+def _timed(method: str, *args: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = getattr(_contender, method)(*args)
+    return time.perf_counter() - start, result
+
+
+def _peak_megabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+@contextlib.contextmanager
+def workers(*specs: tuple) -> Iterator[list[ProcessPoolExecutor]]:
+    with contextlib.ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in specs]
+        for pool, spec in zip(pools, specs, strict=True):
+            pool.submit(_start, *spec).result()
+        yield pools
+
+
+def race(pools: list[ProcessPoolExecutor], rounds: int, method: str, *args: Any) -> Times:
+    """Seconds that each contender takes. Those that return a loss must agree on it."""
+    times: Times = [[] for _ in pools]
+    for _ in range(rounds):
+        results = []
+        for pool, seconds in zip(pools, times, strict=True):
+            time.sleep(0.15)  # the threads of the last contender stop spinning
+            elapsed, result = pool.submit(_timed, method, *args).result()
+            seconds.append(elapsed)
+            results.append(result)
+        for result, tolerance in zip(results[1:], SAME_LOSS, strict=False):
+            if result is not None and not math.isclose(result, results[0], rel_tol=tolerance):
+                sys.exit(f"error: the contenders disagree in {method}: {results}")
+    return times
+
+
+def show(job: str, times: Times, scale: float = 1, note: str = "") -> None:
+    medians = [statistics.median(row) for row in times]
+    cells = [
+        f"{median * scale:.4g}" + f" ±{(max(row) - min(row)) / median / 2:.0%}" * (len(row) > 1)
+        for median, row in zip(medians, times, strict=True)
+    ]
+    ratios = [f"{x / medians[0]:.2f}" for x in (medians[1], min(medians[1:]))] if times[1:] else []
+    print("", job, *[*cells, *ratios, *[""] * 4][:5], note, "", sep=" | ", flush=True)
+
+
+def until_first_update(command: list[str]) -> float:
+    start = time.perf_counter()
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr or () if "words/s" in line)
+        process.kill()
+        return time.perf_counter() - start
+
+
+def whole(command: list[str]) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def compare(folder: Path, jobs: list[str], model: Path | None, gpu: int, rounds: int) -> None:
+    def ours(name: str, flags: str) -> tuple:
+        return "ours", [*flags.split(), "--seed", "1", "--out", str(folder / name)], gpu
+
+    def peers(path: Path) -> list[tuple]:
+        return [("peer", path, gpu, mixed) for mixed in (False, True)]
+
+    print(" | job | ours | PyTorch float32 | PyTorch mixed | × float32 | × faster mode | note |")
+    print(" |---|--:|--:|--:|--:|--:|---|")
+    for name in (job for job in jobs if job in TRAINING):
+        flags, windows = TRAINING[name]
+        windows *= 1 if gpu < 0 else 8
+        with workers(ours(name, flags), *peers(folder / name / "model.npz")) as pools:
+            race(pools, 1, "first_loss")
+            race(pools, 1, "train", 2)
+            times = race(pools, 2 * rounds - 1, "train", windows)
+            memory = [[pool.submit(_peak_megabytes).result()] for pool in pools]
+            size = 3000 if gpu < 0 else 12000
+            best_rate = 2 * size**3 / min(race(pools[:1], 4, "multiply", size)[0])
+        with np.load(folder / name / "model.npz") as saved:
+            recipe, V = json.loads(str(saved["recipe"])), len(saved["l3/b"])
+        H, words = recipe["unit"], recipe["batchsize"] * recipe["bproplen"] * windows
+        share = 6 * words * H * (16 * H + V) / statistics.median(times[0]) / best_rate
+        note = f"{share:.0%} of {best_rate / 1e9:.0f} GFLOP/s"
+        show(f"train {name}, ms per update", times, 1000 / windows, note)
+        if name == "blog":
+            show("peak memory of that, MB", memory)
+
+    if "stepwise" in jobs:
+        with workers(ours("window", ""), ours("stepwise", "--stepwise")) as pools:
+            race(pools, 1, "train", 1)
+            window, stepwise = race(pools, rounds, "train", 2)
+        ratio = statistics.median(stepwise) / statistics.median(window)
+        show("train blog --stepwise, ms per update", [stepwise], 500, f"{ratio:.1f} × the window")
+
+    if model is None:
+        with workers(ours("untrained", "")):
+            model = folder / "untrained" / "model.npz"
+    lines = ptb_text("train").splitlines()[:10_000]
+    for method, title, warm_up, work in (
+        ("evaluate", "evaluate the validation split, s", 3000, 73_760),
+        ("score", "score 10,000 sentences, s", lines[:100], lines),
+        ("generate", "generate 1,000 words, s", 10, 1000),
+    ):
+        if method in jobs:
+            with workers(("ours", model, gpu), *peers(model)) as pools:
+                race(pools, 1, method, warm_up)
+                show(title, race(pools, rounds, method, work))
+
+    if "start" in jobs:
+        gentxt = [
+            sys.executable,
+            str(ROOT / "gentxt.py"),
+            f"-g={gpu}",
+            f"-m={model}",
+            "--length=20",
+        ]
+        show("gentxt.py for 20 words, s", [[whole(gentxt) for _ in range(rounds)]])
+        train = [sys.executable, str(ROOT / "train_ptb.py"), f"-g={gpu}", f"-o={folder / 'start'}"]
+        times = [[until_first_update([*train[:-1], f"{train[-1]}{k}"]) for k in range(rounds)]]
+        show("train_ptb.py to its first update, s", times)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
+    add = parser.add_argument
+    add("--jobs", nargs="+", choices=JOBS, default=JOBS, help="default: all")
+    add("--model", type=Path, help="LSTM of PTB for the later jobs (default: blog, untrained)")
+    add("--gpu", type=int, default=-1, help="number of the GPU (default -1: the CPU)")
+    add("--rounds", type=int, default=3, help="for training, twice this less one (default 3)")
+    with tempfile.TemporaryDirectory() as scratch:
+        compare(Path(scratch), **vars(parser.parse_args()))

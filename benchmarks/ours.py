@@ -1,0 +1,67 @@
+"""This project's side of the benchmark: the functions that the commands call."""
+
+import contextlib
+import io
+from pathlib import Path
+
+import gentxt
+import net
+import score_text
+import train_ptb
+from ptb_data import batch_window
+from rnnlm import cli, evaluation
+from rnnlm.compat import Array, State, Variable
+from rnnlm.options import load_corpus, parse_options
+from rnnlm.products import product
+from rnnlm.run import Run
+
+
+class CountedRun(Run):
+    """Leaves the training loop after `windows_left` updates."""
+
+    windows_left = 0
+
+    def end_window(self, state: State, loss: Variable, grad_norm: Array) -> None:
+        super().end_window(state, loss, grad_norm)
+        self.windows_left -= 1
+        if not self.windows_left:
+            float(grad_norm)  # waits for a GPU
+            raise StopIteration
+
+
+class Contender:
+    def __init__(self, source: list[str] | Path, gpu: int) -> None:
+        """`source` is a model file, or the flags of a run, which saves its first weights."""
+        cli.keep_freed_memory()
+        if isinstance(source, Path):
+            self.model, self.corpus = net.load_model(source, gpu), load_corpus(parse_options([]))
+            return
+        options = parse_options([*source, "--gpu", str(gpu)])
+        self.corpus = load_corpus(options)
+        self.model = net.make_model(options.recipe, self.corpus.vocab, gpu)
+        with contextlib.redirect_stderr(io.StringIO()):
+            self.run = CountedRun(options, self.model, self.corpus).__enter__()
+
+    def first_loss(self) -> float:
+        recipe, ids = self.model.recipe, self.model.xp.asarray(self.corpus.train.ids)
+        x, t = batch_window(ids, recipe.batchsize, 0, recipe.bproplen)
+        state = self.model.make_initial_state(recipe.batchsize)
+        return float(self.model.forward_window(x, t, state, train=False)[1].array)
+
+    def train(self, windows: int) -> None:
+        self.run.windows_left = windows
+        with contextlib.suppress(StopIteration), contextlib.redirect_stderr(io.StringIO()):
+            train_ptb.train(self.model, self.corpus, self.run)
+
+    def evaluate(self, tokens: int) -> float:
+        return float(evaluation.stream_log_probs(self.model, self.corpus.valid.ids[:tokens]).mean())
+
+    def score(self, lines: list[str]) -> float:
+        return sum(row.log_prob for row in score_text.score(self.model, lines))
+
+    def generate(self, words: int) -> None:
+        list(gentxt.generate(self.model, length=words, seed=1))
+
+    def multiply(self, size: int) -> None:
+        square = self.model.xp.ones((size, size), "float32")
+        float(product(square, square)[0, 0])

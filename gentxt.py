@@ -1,0 +1,94 @@
+"""Write text with a trained model, by feeding each drawn word back in."""
+
+import itertools
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+import net
+from ptb_data import EOS, InputError, text
+from rnnlm import cli
+from rnnlm.compat import chainer
+from rnnlm.model import LanguageModel
+from rnnlm.recipes import POSITIVE, SEED, WHOLE
+
+
+def generate(
+    model: LanguageModel,
+    primetext: str = "",
+    length: int = 50,
+    seed: int | None = None,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    allow_unk: bool = False,
+) -> Iterator[str]:
+    """The prompt and then `length` drawn tokens, as pieces of text. `top_k=1` is greedy."""
+    WHOLE.check("length", length)
+    WHOLE.check("top_k", top_k)
+    SEED.check("seed", seed or 0)
+    POSITIVE.check("temperature", temperature)
+    vocab, random = model.vocab, np.random.default_rng(seed)
+    prompt = list(text.token_stream(primetext.splitlines(), vocab.tokenizer))
+    if not primetext.endswith(("\n", "\r")):
+        prompt = prompt[:-1]  # the last line stays open
+    if unknown := [token for token in dict.fromkeys(prompt) if token not in vocab.ids]:
+        print(f"note: unknown, read as <unk>: {' '.join(unknown)}", file=sys.stderr)
+
+    def draw_tokens() -> Iterator[str]:
+        state = model.make_initial_state(1)
+        unread = list(vocab.encode([EOS, *prompt])[0])  # a sentence starts after <eos>
+        for _ in range(length):
+            with chainer.no_backprop_mode():
+                for word in unread:
+                    x = model.xp.full(1, word, np.int32)
+                    state, y = model.forward_one_step(x, None, state, train=False)
+            scores = chainer.backends.cuda.to_cpu(y.array)[0].astype(np.float64)  # (V,)
+            if not allow_unk:
+                scores[vocab.unk] = -np.inf
+            unread = [draw(scores, temperature, top_k, random)]
+            yield vocab.tokens[unread[0]]
+
+    return text.join(itertools.chain(prompt, draw_tokens()), vocab.tokenizer)
+
+
+def draw(scores: np.ndarray, temperature: float, top_k: int, random: np.random.Generator) -> int:
+    """An id drawn from softmax(scores / temperature), among the `top_k` best (0: all)."""
+    ids = np.arange(len(scores))
+    if 0 < top_k < len(scores):
+        ids = np.argpartition(-scores, top_k - 1)[:top_k]
+    cumulative = np.exp((scores[ids] - scores.max()) / temperature).cumsum()
+    return int(ids[cumulative.searchsorted(random.random() * cumulative[-1], side="right")])
+
+
+@cli.command
+def main(argv: list[str] | None) -> None:
+    parser = cli.Parser(__doc__)
+    parser.add_model()
+    add = parser.add_argument
+    add("--primetext", "-p", default="", help="text to continue (default: none)")
+    add("--length", type=int, default=50, help="tokens to draw, line ends included (default 50)")
+    add("--seed", "-s", type=int, help="for repeatable text (default: random)")
+    add("--sample", type=int, default=1, help="0 or less: always take the likeliest token")
+    add("--temperature", type=float, default=1.0, help="below 1 is safer, above 1 is wilder")
+    add("--top-k", type=int, default=0, help="draw among this many likeliest tokens (default: all)")
+    add("--allow-unk", action="store_true", help="let <unk> be drawn")
+    args = parser.parse_args(argv)
+    try:  # under an ASCII locale, Python leaves the bytes of an argument undecoded
+        primetext = args.primetext.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise InputError("--primetext is not UTF-8") from None
+
+    model = net.load_model(args.model, args.gpu)
+    top_k = args.top_k if args.sample > 0 else 1
+    piece = "\n"
+    for piece in generate(
+        model, primetext, args.length, args.seed, args.temperature, top_k, args.allow_unk
+    ):
+        print(piece, end="", flush=True)
+    if piece != "\n":
+        print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""The language models of the blog post. Read this file first.
+
+Shapes: B sentences side by side (the batch), H units, V words in the vocabulary, T steps.
+
+forward_one_step defines a model. forward_window is the same for T steps at once, and much faster.
+Edit the first freely: every command compares the two, and goes step by step if they differ.
+"""
+
+from pathlib import Path
+
+from ptb_data import Vocabulary
+from rnnlm import device, modelfile, window
+from rnnlm.compat import Array, F, L, State, Variable, chainer
+from rnnlm.model import LanguageModel
+from rnnlm.recipes import Recipe
+
+
+class RNNLM(LanguageModel):
+    """Two LSTM layers between an embedding and a softmax."""
+
+    def __init__(self, n_vocab: int, n_units: int, dropout: float = 0.5, tied: bool = False):
+        super().__init__(n_units, dropout, tied)
+        with self.init_scope():  # all weights are 0 until fill_weights, or a model file, sets them
+            self.embed = L.EmbedID(n_vocab, n_units, initialW=0)
+            self.l1_x = L.Linear(n_units, 4 * n_units, initialW=0)
+            self.l1_h = L.Linear(n_units, 4 * n_units, initialW=0)
+            self.l2_x = L.Linear(n_units, 4 * n_units, initialW=0)
+            self.l2_h = L.Linear(n_units, 4 * n_units, initialW=0)
+            self.l3 = L.Linear(n_units, n_vocab, initialW=0)
+        self.set_ends(self.embed, self.l3)
+
+    def make_initial_state(self, batchsize: int) -> State:
+        return self.zero_state(batchsize, "c1", "h1", "c2", "h2")  # (B, H) each
+
+    def forward_one_step(
+        self, x_data: Array, y_data: Array | None, state: State, train: bool = True
+    ) -> tuple[State, Variable]:
+        """Read the words x_data. Return the new state and the loss on the next words, y_data.
+
+        Without y_data, return the scores y of all possible next words instead of the loss.
+        """
+        with chainer.using_config("train", train):  # F.dropout acts in training only
+            x, t = Variable(x_data), Variable(y_data)  # (B,)
+            h0 = self.embed(x)  # (B, H)
+            h1_in = self.l1_x(F.dropout(h0, self.dropout)) + self.l1_h(state["h1"])  # (B, 4H)
+            c1, h1 = F.lstm(state["c1"], h1_in)  # (B, H)
+            h2_in = self.l2_x(F.dropout(h1, self.dropout)) + self.l2_h(state["h2"])
+            c2, h2 = F.lstm(state["c2"], h2_in)
+            y = self.l3(F.dropout(h2, self.dropout))  # (B, V)
+        state = {"c1": c1, "h1": h1, "c2": c2, "h2": h2}
+        return state, y if y_data is None else F.softmax_cross_entropy(y, t)
+
+    def forward_window(
+        self, x_data: Array, y_data: Array | None, state: State, train: bool = True
+    ) -> tuple[State, Variable]:
+        """T calls of forward_one_step, a layer at a time. The loss is the sum of their losses."""
+        h0_all = self.embed(x_data)  # (T, B) -> (T, B, H)
+        drop0, drop1, drop2 = window.dropouts(3, self.dropout * train, like=h0_all)
+        h1_in = window.linear(self.l1_x, drop0(h0_all))  # (T, B, 4H)
+        h1_all, c1, h1 = window.lstm(h1_in, self.l1_h, state["c1"], state["h1"])
+        h2_in = window.linear(self.l2_x, drop1(h1_all))
+        h2_all, c2, h2 = window.lstm(h2_in, self.l2_h, state["c2"], state["h2"])
+        state = {"c1": c1, "h1": h1, "c2": c2, "h2": h2}
+        return state, window.output(self.l3, drop2(h2_all), y_data)
+
+
+class SimpleRNN(LanguageModel):
+    """The post's first model: one layer, and no gates."""
+
+    def __init__(self, n_vocab: int, n_units: int, dropout: float = 0.0, tied: bool = False):
+        super().__init__(n_units, dropout, tied)
+        with self.init_scope():
+            self.U = L.EmbedID(n_vocab, n_units, initialW=0)
+            self.W = L.Linear(n_units, n_units, nobias=True, initialW=0)
+            self.V = L.Linear(n_units, n_vocab, nobias=True, initialW=0)
+        self.set_ends(self.U, self.V)
+
+    def make_initial_state(self, batchsize: int) -> State:
+        return self.zero_state(batchsize, "s")
+
+    def forward_one_step(
+        self, x_data: Array, y_data: Array | None, state: State, train: bool = True
+    ) -> tuple[State, Variable]:
+        with chainer.using_config("train", train):
+            # s(t) = sigmoid(U w(t) + W s(t-1))
+            s = F.sigmoid(F.dropout(self.U(x_data), self.dropout) + self.W(state["s"]))  # (B, H)
+            # y(t) = softmax(V s(t)); the softmax is taken inside the loss
+            y = self.V(F.dropout(s, self.dropout))  # (B, V)
+        return {"s": s}, y if y_data is None else F.softmax_cross_entropy(y, y_data)
+
+    def forward_window(
+        self, x_data: Array, y_data: Array | None, state: State, train: bool = True
+    ) -> tuple[State, Variable]:
+        s_in = self.U(x_data)  # (T, B, H)
+        drop_in, drop_out = window.dropouts(2, self.dropout * train, like=s_in)
+        s_all, s = window.sigmoid_rnn(drop_in(s_in), self.W, state["s"])
+        return {"s": s}, window.output(self.V, drop_out(s_all), y_data)
+
+
+def make_model(recipe: Recipe, vocab: Vocabulary, gpu: int = -1) -> LanguageModel:
+    network = {"lstm": RNNLM, "rnn": SimpleRNN}[recipe.network]
+    model = network(len(vocab), recipe.unit, recipe.dropout, recipe.tied)
+    model.recipe, model.vocab = recipe, vocab
+    return model.to_device(device.select(gpu))
+
+
+def load_model(path: str | Path, gpu: int = -1) -> LanguageModel:
+    saved = modelfile.read(path)
+    return saved.copy_weights_to(make_model(saved.recipe, saved.vocab, gpu))

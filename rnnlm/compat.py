@@ -1,0 +1,36 @@
+"""Chainer 7.8.1 on today's Python and NumPy. Everything else imports Chainer from here."""
+
+import os
+import sys
+import types
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+sys.path.append(str(Path(__file__).with_name("_chainer")))  # put there by setup.py
+os.environ["CHAINER_CUDNN"] = "0"  # CuPy 14 has no cuDNN
+
+# This module of Chainer's only prints warnings, and needs numpy.distutils and pkg_resources.
+_environment_check = types.ModuleType("chainer._environment_check")
+vars(_environment_check)["check"] = lambda: None
+sys.modules[_environment_check.__name__] = _environment_check
+
+vars(np)["sctypes"] = {"int": [np.int8, np.int16, np.int32, np.int64]}  # gone in NumPy 2
+try:
+    import chainer
+    import chainer.functions as F
+    import chainer.links as L
+except ModuleNotFoundError as error:
+    raise ImportError(f"{error}: run pip install -r requirements.txt") from None
+finally:
+    del vars(np)["sctypes"]
+
+if chainer.__version__ != "7.8.1":
+    raise ImportError(f"Chainer 7.8.1 is needed; uninstall the one at {chainer.__file__}")
+
+Array: TypeAlias = Any  # a NumPy or a CuPy array
+Variable: TypeAlias = chainer.Variable
+State: TypeAlias = dict[str, Variable]
+
+__all__ = ["F", "L", "Array", "State", "Variable", "chainer"]

@@ -1,0 +1,29 @@
+"""Choose the CPU or a GPU, or say why the GPU cannot be had."""
+
+from ptb_data import InputError
+from rnnlm.compat import chainer
+
+
+def select(gpu: int) -> chainer.backend.Device:
+    """Make GPU number `gpu` the current device; a negative number is the CPU."""
+    if gpu < 0:
+        return chainer.get_device("@numpy")
+    cuda = chainer.backends.cuda
+    if not cuda.available:
+        cause = " ".join(str(cuda._resolution_error).split())
+        raise InputError(
+            f"--gpu needs CuPy and CUDA's libraries ({cause}); pip install -e '.[cuda12]' "
+            "or '.[cuda13]' to match your CUDA, or use --gpu -1 for the CPU"
+        )
+    try:
+        count = cuda.cupy.cuda.runtime.getDeviceCount()
+    except cuda.cupy.cuda.runtime.CUDARuntimeError as error:
+        raise InputError(
+            f"CUDA finds no GPU ({error}); check the NVIDIA driver with nvidia-smi, "
+            "or use --gpu -1 for the CPU"
+        ) from None
+    if gpu >= count:
+        raise InputError(f"there is no GPU {gpu}; use --gpu 0 to {count - 1}, or -1 for the CPU")
+    device = chainer.get_device(f"@cupy:{gpu}")
+    device.use()
+    return device

@@ -1,0 +1,73 @@
+"""Array code written once, run on all cores with NumPy and as fused kernels with CuPy.
+
+BLAS threads speed up products only, and spin afterwards on the cores that other work needs. So
+these threads share out everything, and BLAS stays on one thread inside each of them.
+"""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from rnnlm.compat import Array, chainer
+
+Result = TypeVar("Result")
+
+_blas = ThreadpoolController().select(user_api="blas")
+N_THREADS = max((library["num_threads"] for library in _blas.info()), default=1)
+_pool = ThreadPoolExecutor(N_THREADS)
+
+CACHE_FLOATS = 2**16  # a block and its temporaries stay in a core's own cache
+
+
+def array_module(array: Array) -> Any:
+    return np if isinstance(array, np.ndarray) else chainer.backends.cuda.cupy
+
+
+def count_parts(length: int, least: int) -> int:
+    return max(1, min(N_THREADS, length // max(least, 1)))
+
+
+def in_parts(xp: Any, work: Callable[[slice], Result], length: int, least: int) -> list[Result]:
+    """Call `work` on a slice of range(length) per thread, none shorter than `least`."""
+    if xp is not np:
+        return [work(slice(0, length))]
+    n = count_parts(length, least)
+    first, *rest = (slice(length * k // n, length * (k + 1) // n) for k in range(n))
+    with _blas.limit(limits=1):
+        others = [_pool.submit(work, part) for part in rest]
+        return [work(first), *(other.result() for other in others)]
+
+
+def in_blocks(work: Callable[..., Result], *arrays: Array) -> list[Result]:
+    """Call `work` on the same rows of all arrays, in blocks that fit the cache; on a GPU, once."""
+    if array_module(arrays[0]) is not np:
+        return [work(*arrays)]
+    rows = max(1, CACHE_FLOATS // arrays[0][0].size)
+    starts = range(0, len(arrays[0]), rows)
+
+    def work_through(part: slice) -> list[Result]:
+        return [work(*(array[i : i + rows] for array in arrays)) for i in starts[part]]
+
+    return [result for part in in_parts(np, work_through, len(starts), 2) for result in part]
+
+
+def fused(function: Callable[..., None]) -> Callable[..., None]:
+    """Turn an elementwise, in-place f(xp, *arrays) into f(*arrays): one kernel on a GPU."""
+
+    @functools.cache
+    def kernel(cupy: Any) -> Callable[..., None]:
+        return cupy.fuse(kernel_name=function.__name__)(lambda *arrays: function(cupy, *arrays))
+
+    @functools.wraps(function)
+    def call(*arrays: Array) -> None:
+        xp = array_module(arrays[0])
+        if xp is np:
+            function(np, *arrays)
+        else:
+            kernel(xp)(*arrays)
+
+    return call

@@ -1,0 +1,109 @@
+"""What forward_window is written in: Chainer's functions for T steps at once.
+
+T is the steps of a window, B the batch size, H the units and V the size of the vocabulary.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rnnlm.compat import Array, L, Variable, chainer
+from rnnlm.parallel import array_module, fused, in_blocks
+from rnnlm.products import product
+from rnnlm.recurrence import LSTMRecurrence, SigmoidRecurrence
+
+
+def dropouts(sites: int, ratio: float, like: Variable) -> list[Callable[[Variable], Variable]]:
+    """A dropout function per site for arrays shaped `like`, (T, B, H).
+
+    The random numbers are drawn in the order in which T single steps would draw them.
+    """
+    if ratio == 0:
+        return [lambda h: h] * sites
+    T, B, H = like.shape
+    kept = array_module(like.array).random.rand(T, sites, B, H) >= ratio
+    scale = like.dtype.type(1 / (1 - ratio))
+    return [functools.partial(Variable.__mul__, rhs=scale * kept[:, k]) for k in range(sites)]
+
+
+def linear(link: L.Linear, x: Variable) -> Variable:
+    return Linear().apply((x, link.W, _bias(link)))[0]
+
+
+def lstm(x_in: Variable, link: L.Linear, c: Variable, h: Variable) -> tuple[Variable, ...]:
+    """c, h = F.lstm(c, x_in[t] + link(h)) for each t. Returns every h, then the last c and h."""
+    return LSTMRecurrence().apply((x_in, link.W, _bias(link), c, h))
+
+
+def sigmoid_rnn(x_in: Variable, link: L.Linear, s: Variable) -> tuple[Variable, ...]:
+    """s = F.sigmoid(x_in[t] + link(s)) for each t. Returns every s, then the last."""
+    return SigmoidRecurrence().apply((x_in, link.W, _bias(link), s))
+
+
+def output(link: L.Linear, h: Variable, t: Array | None) -> Variable:
+    """The sum over steps of F.softmax_cross_entropy(link(h), t), or link(h) if `t` is None."""
+    return linear(link, h) if t is None else OutputLoss(t).apply((h, link.W, _bias(link)))[0]
+
+
+def _bias(link: L.Linear) -> Variable | Array:
+    return link.xp.zeros(len(link.W), link.W.dtype) if link.b is None else link.b
+
+
+class Linear(chainer.FunctionNode):
+    """(x, W, b) -> x W^T + b, one product for the T * B rows of x."""
+
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array]:
+        x, self.W, b = inputs
+        self.x = x.reshape(-1, x.shape[-1])
+        return (product(self.x, self.W.T, b).reshape(*x.shape[:-1], -1),)
+
+    def backward(self, _: object, grads: tuple[Variable]) -> list[Variable]:
+        return self.gradients(grads[0].array.reshape(len(self.x), -1), 1.0)
+
+    def gradients(self, gy: Array, weight: Array) -> list[Variable]:
+        """Those of x, W and b for `weight * gy`, without a pass over gy to scale it."""
+        weights = weight * array_module(gy).ones((1, len(gy)), gy.dtype)
+        gx = (weight * product(gy, self.W)).reshape(self.inputs[0].shape)
+        gW, gb = product(gy.T, weight * self.x), product(weights, gy)[0]
+        return [Variable(gx), Variable(gW), Variable(gb)]
+
+
+class OutputLoss(Linear):
+    """(h, W, b) -> loss. One (T * B, V) array serves as y, as softmax(y) and as y's gradient."""
+
+    def __init__(self, t: Array) -> None:
+        self.t = t  # (T, B)
+
+    def forward(self, inputs: tuple[Array, ...]) -> tuple[Array]:
+        xp, t = array_module(self.t), self.t.ravel()
+        self.gy = super().forward(inputs)[0].reshape(len(t), -1)
+        log_probs = softmax_in_place(self.gy, t)
+        self.gy[xp.arange(len(t)), t] -= 1  # d loss / d y = softmax(y) - one-hot(t)
+        return (xp.asarray(log_probs.sum() / -self.t.shape[1]),)
+
+    def backward(self, _: object, grads: tuple[Variable]) -> list[Variable]:
+        return self.gradients(self.gy, grads[0].array / self.t.shape[1])
+
+
+def softmax_in_place(y: Array, t: Array) -> Array:
+    """Turn each row of y, (N, V), into probabilities, and return ln P(t[n]) for each row n."""
+    xp = array_module(y)
+
+    def normalize(block: Array, log_prob: Array) -> None:
+        top = block.max(axis=1, keepdims=True)
+        _exp_below(block, top)
+        total = block.sum(axis=1, keepdims=True)
+        block *= 1 / total
+        log_prob -= top + xp.log(total)
+
+    log_probs = y[xp.arange(len(t)), t]
+    in_blocks(normalize, y, log_probs[:, np.newaxis])
+    return log_probs
+
+
+@fused
+def _exp_below(xp: Any, y: Array, top: Array) -> None:
+    y -= top  # so that exp cannot overflow
+    xp.exp(y, y)
