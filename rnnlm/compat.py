@@ -3,6 +3,7 @@
 import os
 import sys
 import types
+import warnings
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,9 +19,10 @@ sys.modules[_environment_check.__name__] = _environment_check
 
 vars(np)["sctypes"] = {"int": [np.int8, np.int16, np.int32, np.int64]}  # gone in NumPy 2
 try:
-    import chainer
-    import chainer.functions as F
-    import chainer.links as L
+    with warnings.catch_warnings(action="ignore"):  # CuPy's, about libraries that we never use
+        import chainer
+        import chainer.functions as F
+        import chainer.links as L
 except ModuleNotFoundError as error:
     raise ImportError(f"{error}: run pip install -r requirements.txt") from None
 finally:

@@ -10,7 +10,7 @@ def select(gpu: int) -> chainer.backend.Device:
         return chainer.get_device("@numpy")
     cuda = chainer.backends.cuda
     if not cuda.available:
-        cause = " ".join(str(cuda._resolution_error).split())
+        cause = _one_line(cuda._resolution_error)
         raise InputError(
             f"--gpu needs CuPy and CUDA's libraries ({cause}); pip install -e '.[cuda12]' "
             "or '.[cuda13]' to match your CUDA, or use --gpu -1 for the CPU"
@@ -26,4 +26,16 @@ def select(gpu: int) -> chainer.backend.Device:
         raise InputError(f"there is no GPU {gpu}; use --gpu 0 to {count - 1}, or -1 for the CPU")
     device = chainer.get_device(f"@cupy:{gpu}")
     device.use()
+    try:  # CuPy loads these libraries at their first use
+        sample = device.xp.random.rand(2, 2)
+        float((sample @ sample).sum())
+    except Exception as error:
+        raise InputError(
+            f"CuPy cannot compute on GPU {gpu} ({_one_line(error)}); it needs free memory "
+            "and the CUDA toolkit's cuBLAS, cuRAND and NVRTC"
+        ) from None
     return device
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]

@@ -19,9 +19,9 @@ def product(a: Array, b: Array, bias: Array | None = None) -> Array:
 
     def multiply(part: slice) -> None:
         rows, columns = (part, slice(None)) if by_rows else (slice(None), part)
-        xp.matmul(a[rows], b[:, columns], out=out[rows, columns])
+        share = xp.matmul(a[rows], b[:, columns], out=out[rows, columns])
         if bias is not None:
-            out[rows, columns] += bias[columns]
+            share += bias[columns]
 
     in_parts(xp, multiply, max(out.shape), THREAD_WORTHY // (b if by_rows else a).size)
     return out

@@ -1,0 +1,84 @@
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import train_ptb
+from rnnlm.run import Run
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+TINY = ("-u", 16, "-b", 4, "-l", 7, "--seed", 5, "--init-range", 0.6, "--dropout", 0.1)
+
+
+def story(n_lines, seed=0):
+    """Sentences of a small grammar, which a tiny model learns in a second."""
+    choose = random.Random(seed).choice
+    animals, verbs = ["dog", "cat", "fox", "owl", "hen"], ["sees", "likes", "follows"]
+    ends = ["", " today", " and the moon"]
+    return "".join(
+        f"the {choose(animals)} {choose(verbs)} a {choose(animals)}{choose(ends)}\n"
+        for _ in range(n_lines)
+    )
+
+
+def trace(name):
+    return json.loads((DATA / f"{name}.json").read_text())
+
+
+def call(script, *args):
+    script.main([str(arg) for arg in args])
+
+
+def train(*args):
+    call(train_ptb, *args)
+
+
+def refusal(script, *args):
+    """The one line with which a command fails."""
+    with pytest.raises(SystemExit) as stop:
+        call(script, *args)
+    message = stop.value.code
+    assert message.startswith("error: ") and "\n" not in message
+    return message
+
+
+def start(script, *args, **options):
+    """A command in a process of its own."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    return subprocess.Popen([sys.executable, ROOT / script, *map(str, args)], **pipes | options)
+
+
+def after_each_window(monkeypatch, action):
+    """Call action(run, loss, grad_norm) after each update."""
+    end_window = Run.end_window
+
+    def spy(run, state, loss, grad_norm):
+        action(run, loss, grad_norm)
+        end_window(run, state, loss, grad_norm)
+
+    monkeypatch.setattr(Run, "end_window", spy)
+
+
+def read_log(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def numbers(out):
+    """A run's log without its times."""
+    return [record | {"seconds": 0} for record in read_log(out / "log.jsonl")]
+
+
+def weights(path):
+    with np.load(path) as saved:
+        return {k: saved[k] for k in saved if "/" in k and not k.startswith("resume/")}
+
+
+def assert_same_run(out, other):
+    for name in ("model.npz", "best.npz"):
+        np.testing.assert_equal(weights(out / name), weights(other / name))
+    assert numbers(out) == numbers(other)

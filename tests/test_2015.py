@@ -1,0 +1,77 @@
+"""The command gives the numbers of Chainer 1.1.0's own example. See docs/since-2015.md."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from helpers import TINY, after_each_window, read_log, trace, train, weights
+from numpy.testing import assert_allclose
+
+from rnnlm import device
+from rnnlm.agreement import dropout_from_host
+from rnnlm.recipes import PRESETS
+
+both_strides = pytest.mark.parametrize("stride", [[], ["--stepwise"]], ids=["window", "stepwise"])
+
+
+class Enough(Exception):
+    pass
+
+
+def replay(monkeypatch, expected, tolerance, *flags, stop=False):
+    losses, norms = [], []
+
+    def record(run, loss, grad_norm):
+        assert len(run.corpus.vocab) == expected["n_vocab"]
+        assert run.model.stepwise == ("--stepwise" in flags)
+        losses.append(float(loss.array))
+        norms.append(float(grad_norm))
+        if stop and len(losses) == len(expected["window_loss"]):
+            raise Enough
+
+    after_each_window(monkeypatch, record)
+    with contextlib.suppress(Enough):
+        train(*flags)
+    assert_allclose(losses, expected["window_loss"], rtol=tolerance)
+    assert_allclose(norms, expected["grad_norm"], rtol=tolerance)
+
+
+@both_strides
+def test_excerpt(stride, gpu, excerpt, tmp_path, monkeypatch, capsys):
+    expected = trace("excerpt")
+    flags = [f"--{name}={value}" for name, value in expected["settings"].items()]
+    flags += [*stride, "--data", excerpt, "--out", tmp_path, "--gpu", gpu]
+    with dropout_from_host(device.select(gpu).xp):
+        replay(monkeypatch, expected, 1e-4, *flags)
+    *epochs, last = read_log(tmp_path / "log.jsonl")
+    validation = [record["validation_perplexity"] for record in epochs]
+    assert_allclose(validation, expected["validation_perplexity"], rtol=1e-4)
+    assert_allclose(last["test_perplexity"], expected["test_perplexity"], rtol=1e-4)
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == "epoch 1 validation perplexity: 51.36"
+    assert lines[8:] == ["test perplexity: 63.13"]
+
+
+@both_strides
+def test_with_no_flags_it_is_the_posts_recipe_on_ptb(stride, tmp_path, monkeypatch):
+    expected = trace("full")
+    seed = expected["settings"].pop("seed")
+    assert expected["settings"].items() <= vars(PRESETS["blog"]).items()
+    replay(monkeypatch, expected, 1e-3, *stride, "--seed", seed, "--out", tmp_path, stop=True)
+
+
+def test_the_rate_after_the_excerpts_eight_epochs():
+    rate = PRESETS["blog"].learning_rate(start=8 * 1000, jump=1000)
+    assert rate == pytest.approx(trace("excerpt")["final_lr"])
+
+
+def test_an_added_unk_does_not_change_the_numbers(text_file, tmp_path, monkeypatch):
+    """The 2015 program adds no <unk>. Renaming a word to <unk> gives its run on the same ids."""
+    renamed = tmp_path / "renamed.txt"
+    renamed.write_text(text_file.read_text().replace("owl", "<unk>"))
+    for data in (text_file, renamed):
+        train(*TINY, "--epoch", 2, "--data", data, "--out", tmp_path / data.stem)
+    added, as_2015 = (weights(tmp_path / data.stem / "model.npz") for data in (text_file, renamed))
+    assert len(added["l3/b"]) == len(as_2015["l3/b"]) + 1
+    for key, array in as_2015.items():
+        assert np.abs(added[key][: len(array)] - array).max() < 1e-4
