@@ -39,7 +39,7 @@ def generate(
         state = model.make_initial_state(1)
         unread = list(vocab.encode([EOS, *prompt])[0])  # a sentence starts after <eos>
         for _ in range(length):
-            with chainer.no_backprop_mode():
+            with chainer.no_backprop_mode(), chainer.using_config("type_check", False):
                 for word in unread:
                     x = model.xp.full(1, word, np.int32)
                     state, y = model.forward_one_step(x, None, state, train=False)

@@ -131,10 +131,15 @@ def compare(folder: Path, jobs: list[str], model: Path | None, gpu: int, rounds:
 
     if "stepwise" in jobs:
         with workers(ours("window", ""), ours("stepwise", "--stepwise")) as pools:
-            race(pools, 1, "train", 1)
-            window, stepwise = race(pools, rounds, "train", 2)
+            race(pools, 1, "train", 2)
+            window, stepwise = race(pools, rounds, "train", 5)
         ratio = statistics.median(stepwise) / statistics.median(window)
-        show("train blog --stepwise, ms per update", [stepwise], 500, f"{ratio:.1f} × the window")
+        show(
+            "train blog --stepwise, ms per update",
+            [stepwise],
+            1000 / 5,
+            f"{ratio:.1f} × the window",
+        )
 
     if model is None:
         with workers(ours("untrained", "")):

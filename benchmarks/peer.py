@@ -97,7 +97,8 @@ class Contender:
     def generate(self, words: int) -> None:
         x, state = self._tensor(np.array([[self.corpus.vocab.eos]])), None
         # oneDNN repacks the weights at every call, which for single steps is the slower choice.
-        with torch.no_grad(), self.autocast, torch.backends.mkldnn.flags(enabled=False):
+        torch.backends.mkldnn.enabled = False
+        with torch.no_grad(), self.autocast:
             for _ in range(words):
                 y, state = self.model(x, state)
                 x = torch.multinomial(y[0].float().softmax(-1), 1)

@@ -8,8 +8,8 @@ from rnnlm.compat import Array, F, State, Variable, chainer
 from rnnlm.model import LanguageModel
 from rnnlm.window import softmax_in_place
 
-STRETCH_FLOATS = 2**24  # the most in y, (T, B, V), at a time
-SENTENCES = 40  # scored side by side
+MOST_FLOATS = 2**24  # in y, (T, B, V), or in the gates, at a time
+LONG_SENTENCE = 500  # tokens: one that is longer is read alone, as a stream
 COLUMNS, LEGS, LEAST_COLUMN = 20, 32, 512  # see stream_log_probs
 SAME_STATE = 1e-4  # states this close give log probabilities that differ by less
 
@@ -20,42 +20,39 @@ def perplexity(log_probs: np.ndarray) -> float:
     return float(np.exp(-log_probs.mean(dtype=np.float64)))
 
 
-def read(model: LanguageModel, ids: np.ndarray, state: State) -> tuple[State, np.ndarray]:
-    """Read columns of ids, (T + 1, B). Returns the state and ln P of all rows but the first."""
-    xp, B = model.xp, ids.shape[1]
-    words, log_probs = xp.asarray(ids), xp.empty((len(ids) - 1, B), np.float32)
-    widest = max(len(model.vocab), 16 * model.n_units)
-    stretch = 1 if model.stepwise else max(1, STRETCH_FLOATS // (B * widest))
-    with chainer.no_backprop_mode():
-        for i in range(0, len(log_probs), stretch):
-            x, t = words[:-1][i : i + stretch], words[1:][i : i + stretch]
-            if model.stepwise:
-                state, y = model.forward_one_step(x[0], None, state, train=False)
-                log_probs[i] = -F.softmax_cross_entropy(y, t[0], reduce="no").array
-            else:
-                state, y = model.forward_window(x, None, state, train=False)
-                flat = softmax_in_place(y.array.reshape(t.size, -1), t.ravel())
-                log_probs[i : i + stretch] = flat.reshape(t.shape)
-            del y  # before the next one is made
-    return state, to_cpu(log_probs)
-
-
 def sentence_log_probs(model: LanguageModel, sentences: list[np.ndarray]) -> list[np.ndarray]:
-    """ln P of each id of each sentence, read after <eos> from a zero state."""
-    results = [np.empty(0)] * len(sentences)
-    waiting = sorted(range(len(sentences)), key=lambda k: len(sentences[k]))
-    while waiting:
-        longest = len(sentences[waiting[-1]])
-        # Sentences of like length go together, so that padding stays a small share.
-        batch = [k for k in waiting[-SENTENCES:] if len(sentences[k]) >= 0.7 * longest]
-        del waiting[-len(batch) :]
-        ids = np.full((longest + 1, len(batch)), model.vocab.eos, np.int32)
-        for column, k in enumerate(batch):
-            ids[1 : len(sentences[k]) + 1, column] = sentences[k]
-        _, log_probs = read(model, ids, model.make_initial_state(len(batch)))
-        for column, k in enumerate(batch):
-            results[k] = log_probs[: len(sentences[k]), column]
-    return results
+    """ln P of each id of each sentence, read after <eos> from a zero state.
+
+    All sentences advance a word at a time, and those that began alike share one row of the batch.
+    So nothing is padded, and what the candidates of an n-best list have in common is read once.
+    """
+    xp, V, most = model.xp, len(model.vocab), _most_rows(model)
+    lengths = np.array([len(ids) for ids in sentences])
+    ends, ids = lengths.cumsum(), np.concatenate(sentences)
+    log_probs = np.empty(len(ids), np.float32)
+    long = lengths > LONG_SENTENCE
+    for start, end in zip((ends - lengths)[long], ends[long], strict=True):
+        log_probs[start:end] = stream_log_probs(
+            model, np.insert(ids[start:end], 0, model.vocab.eos)
+        )
+
+    # A batch: the state of each row, the word that it reads, and for each sentence its row and
+    # the position in `ids` of its next word. Sorted, sentences that begin alike are neighbours.
+    order = sorted(np.flatnonzero(~long), key=lambda k: sentences[k].tobytes())
+    for first in range(0, len(order), most):
+        batch = order[first : first + most]
+        at, end, rows = (ends - lengths)[batch], ends[batch], np.zeros(len(batch), int)
+        state, words = model.make_initial_state(1), np.array([model.vocab.eos])
+        while len(at):
+            x = xp.asarray(words[np.newaxis], np.int32)
+            state, found = _predict(model, x, state, xp.asarray(rows), xp.asarray(ids[at]))
+            log_probs[at] = to_cpu(found)
+            going = at + 1 < end
+            prefixes, rows = np.unique((rows * V + ids[at])[going], return_inverse=True)
+            parents, words = np.divmod(prefixes, V)
+            state = {name: Variable(old.array[xp.asarray(parents)]) for name, old in state.items()}
+            at, end = at[going] + 1, end[going]
+    return np.split(log_probs, ends[:-1])
 
 
 def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
@@ -68,7 +65,7 @@ def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
     n = len(ids) - 1
     columns = min(COLUMNS, n // LEAST_COLUMN)
     if columns < 4:
-        return read(model, ids[:, None], model.make_initial_state(1))[1][:, 0]
+        return _read(model, ids[:, None], model.make_initial_state(1))[1][:, 0]
 
     n_legs = columns * LEGS  # states are compared at the end of each leg
     leg = -(-n // n_legs)
@@ -87,7 +84,7 @@ def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
         if not len(legs):
             break
         state = {name: Variable(model.xp.asarray(rows[legs])) for name, rows in before.items()}
-        state, found = read(model, padded[legs * leg + np.arange(leg + 1)[:, None]], state)
+        state, found = _read(model, padded[legs * leg + np.arange(leg + 1)[:, None]], state)
         log_probs[legs], stale[legs] = found.T, False
         for name, rows in before.items():
             after: Array = to_cpu(state[name].array)
@@ -95,3 +92,31 @@ def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
             stale[legs + 1] |= ~same.all(axis=1)
             rows[legs + 1] = after
     return log_probs.ravel()[:n]
+
+
+def _read(model: LanguageModel, ids: np.ndarray, state: State) -> tuple[State, np.ndarray]:
+    """Read columns of ids, (T + 1, B). Returns the state and ln P of all rows but the first."""
+    xp, B = model.xp, ids.shape[1]
+    words, log_probs = xp.asarray(ids), xp.empty((len(ids) - 1, B), np.float32)
+    stretch = 1 if model.stepwise else max(1, _most_rows(model) // B)
+    for i in range(0, len(log_probs), stretch):
+        x, t = words[:-1][i : i + stretch], words[1:][i : i + stretch]
+        state, found = _predict(model, x, state, xp.arange(t.size), t.ravel())
+        log_probs[i : i + stretch] = found.reshape(t.shape)
+    return state, to_cpu(log_probs)
+
+
+def _predict(
+    model: LanguageModel, x: Array, state: State, rows: Array, t: Array
+) -> tuple[State, Array]:
+    """Read x, (T, B), and give ln P(t[n]) in row rows[n] of its T * B predictions."""
+    with chainer.no_backprop_mode():
+        if model.stepwise:  # T is 1
+            state, y = model.forward_one_step(x[0], None, state, train=False)
+            return state, F.log_softmax(y).array[rows, t]
+        state, y = model.forward_window(x, None, state, train=False)
+        return state, softmax_in_place(y.array.reshape(x.size, -1), rows, t)
+
+
+def _most_rows(model: LanguageModel) -> int:
+    return max(1, MOST_FLOATS // max(len(model.vocab), 16 * model.n_units))

@@ -7,7 +7,7 @@ import numpy as np
 from rnnlm.compat import Array
 from rnnlm.parallel import array_module, in_parts
 
-THREAD_WORTHY = 2**22  # multiplications that repay handing work to a thread
+THREAD_WORTHY = 2**21  # multiplications that repay handing work to a thread
 UNPACKED_LIMIT = 10**6  # multiplications up to which OpenBLAS (AVX-512) skips repacking
 
 
@@ -40,7 +40,7 @@ def repeated_product(matrix: Array, rows: int) -> Callable[[Array], Array]:
         return lambda x: x @ matrix
 
     n_deep, n_wide = n_in // depth, -(-n_out // width)
-    panels = np.empty((n_deep, n_wide, depth, width), matrix.dtype)
+    panels = _aligned(n_in * n_wide * width, matrix.dtype).reshape(n_deep, n_wide, depth, width)
     panels[:, -1] = 0  # the last panel may not be full
 
     def lay_out(part: slice) -> None:
@@ -57,3 +57,9 @@ def repeated_product(matrix: Array, rows: int) -> Callable[[Array], Array]:
         return (out[0] if n_deep == 1 else out.sum(axis=0)).reshape(len(x), -1)[:, :n_out]
 
     return multiply
+
+
+def _aligned(size: int, dtype: np.dtype) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    spare = np.empty(size + 16, dtype)
+    return spare[-spare.ctypes.data % 64 // dtype.itemsize :][:size]

@@ -92,9 +92,9 @@ PRESETS = {
     "medium": Recipe(init_range=0.05),
     "large":  Recipe(unit=1500, dropout=0.65, init_range=0.04, gradclip=10,
                      epoch=55, steady_epochs=14, decay=1.15),
-    "rnn":    Recipe(network="rnn", unit=200, bproplen=10, dropout=0, epoch=10, steady_epochs=4,
-                     schedule="linear"),
-    "quick":  Recipe(unit=400, dropout=0.3, epoch=9, steady_epochs=4, schedule="linear",
+    "rnn":    Recipe(network="rnn", unit=256, bproplen=10, dropout=0.1, init_range=0.3, lr=4,
+                     gradclip=2, epoch=12, steady_epochs=4, schedule="linear", weight_decay=4e-6),
+    "quick":  Recipe(unit=384, dropout=0.3, epoch=9, steady_epochs=4, schedule="linear",
                      weight_decay=4e-5, tied=True, unigram_bias=True),
 }
 # fmt: on

@@ -7,8 +7,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from rnnlm.compat import Array, L, Variable, chainer
 from rnnlm.parallel import array_module, fused, in_blocks
 from rnnlm.products import product
@@ -79,28 +77,29 @@ class OutputLoss(Linear):
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array]:
         xp, t = array_module(self.t), self.t.ravel()
         self.gy = super().forward(inputs)[0].reshape(len(t), -1)
-        log_probs = softmax_in_place(self.gy, t)
-        self.gy[xp.arange(len(t)), t] -= 1  # d loss / d y = softmax(y) - one-hot(t)
+        rows = xp.arange(len(t))
+        log_probs = softmax_in_place(self.gy, rows, t)
+        self.gy[rows, t] -= 1  # d loss / d y = softmax(y) - one-hot(t)
         return (xp.asarray(log_probs.sum() / -self.t.shape[1]),)
 
     def backward(self, _: object, grads: tuple[Variable]) -> list[Variable]:
         return self.gradients(self.gy, grads[0].array / self.t.shape[1])
 
 
-def softmax_in_place(y: Array, t: Array) -> Array:
-    """Turn each row of y, (N, V), into probabilities, and return ln P(t[n]) for each row n."""
+def softmax_in_place(y: Array, rows: Array, t: Array) -> Array:
+    """Turn each row of y, (N, V), into probabilities. Returns the logarithms of y[rows, t]."""
     xp = array_module(y)
 
-    def normalize(block: Array, log_prob: Array) -> None:
+    def normalize(block: Array, log_total: Array) -> None:
         top = block.max(axis=1, keepdims=True)
         _exp_below(block, top)
         total = block.sum(axis=1, keepdims=True)
         block *= 1 / total
-        log_prob -= top + xp.log(total)
+        xp.add(top, xp.log(total), log_total)
 
-    log_probs = y[xp.arange(len(t)), t]
-    in_blocks(normalize, y, log_probs[:, np.newaxis])
-    return log_probs
+    scores, log_totals = y[rows, t], xp.empty((len(y), 1), y.dtype)
+    in_blocks(normalize, y, log_totals)
+    return scores - log_totals[rows, 0]
 
 
 @fused

@@ -15,7 +15,10 @@ VERSION_1 = DATA / "version-1.npz"
 def test_a_version_1_file_opens_whole(gpu):
     """Never write this file again: it stands for those that users have saved."""
     model = net.load_model(VERSION_1, gpu)
-    assert " ".join(model.vocab.tokens) == 'the owl likes a dog today <eos> hen sees fox follows and moon cat <unk>'
+    assert (
+        " ".join(model.vocab.tokens)
+        == "the owl likes a dog today <eos> hen sees fox follows and moon cat <unk>"
+    )
     assert (model.recipe.unit, model.recipe.seed, model.vocab.tokenizer) == (8, 1, "word")
     (row,) = score_text.score(model, ["the fox likes a hen today"])
     assert row.log_prob == pytest.approx(-17.317777, rel=1e-5)

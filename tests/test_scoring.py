@@ -34,7 +34,7 @@ def one_by_one(model, ids):
 @pytest.mark.parametrize("stretch", [1, 7, 35])
 def test_101_tokens_are_100_predictions_in_any_stretch(stretch, path, monkeypatch):
     model = net.load_model(path)
-    monkeypatch.setattr(evaluation, "STRETCH_FLOATS", stretch * 16 * model.n_units)
+    monkeypatch.setattr(evaluation, "MOST_FLOATS", stretch * 16 * model.n_units)
     ids = model.vocab.encode(story(30).split()[:101])[0]
     found = evaluation.stream_log_probs(model, ids)
     assert found.shape == (100,)

@@ -26,7 +26,9 @@ def assert_close(actual, expected):
 
 
 @pytest.mark.parametrize("network", [net.RNNLM, net.SimpleRNN])
-@given(V=sizes, H=sizes, T=sizes, B=sizes, dropout=st.sampled_from([0.3, 0.5, 0]), tied=st.booleans())
+@given(
+    V=sizes, H=sizes, T=sizes, B=sizes, dropout=st.sampled_from([0.3, 0.5, 0]), tied=st.booleans()
+)
 @example(V=1, H=1, T=1, B=1, dropout=0.5, tied=False)
 @example(V=1500, H=390, T=3, B=21, dropout=0.5, tied=False)  # threads, blocks and panels
 @example(V=9, H=130, T=2, B=250, dropout=0.5, tied=True)  # too many rows for wide panels
