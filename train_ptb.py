@@ -46,9 +46,9 @@ def train(model: LanguageModel, corpus: Corpus, run: Run) -> None:
         accum_loss.backward()
         accum_loss.unchain_backward()
 
-        grad_norm = optimizer.clip_grads(recipe.gradclip)
+        optimizer.clip_grads(recipe.gradclip)
         optimizer.update(recipe.learning_rate(start, jump))
-        run.end_window(state, accum_loss, grad_norm)
+        run.end_window(state, accum_loss)
 
     run.end(evaluate(model, corpus.test))
 

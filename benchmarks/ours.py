@@ -10,7 +10,7 @@ import score_text
 import train_ptb
 from ptb_data import batch_window
 from rnnlm import cli, evaluation
-from rnnlm.compat import Array, State, Variable
+from rnnlm.compat import State, Variable
 from rnnlm.options import load_corpus, parse_options
 from rnnlm.products import product
 from rnnlm.run import Run
@@ -21,11 +21,11 @@ class CountedRun(Run):
 
     windows_left = 0
 
-    def end_window(self, state: State, loss: Variable, grad_norm: Array) -> None:
-        super().end_window(state, loss, grad_norm)
+    def end_window(self, state: State, loss: Variable) -> None:
+        super().end_window(state, loss)
         self.windows_left -= 1
         if not self.windows_left:
-            float(grad_norm)  # waits for a GPU
+            float(loss.array)  # waits for a GPU
             raise StopIteration
 
 

@@ -31,7 +31,7 @@ class Options:
     gpu: int = -1
 
     def remembered(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)[3:]}
+        return {k: v for k, v in vars(self).items() if k not in ("recipe", "out", "saved")}
 
 
 def make_parser() -> cli.Parser:
@@ -41,8 +41,8 @@ def make_parser() -> cli.Parser:
     )
     add = parser.add_argument
     add("--preset", choices=PRESETS, help="recipe to start from (default blog)")
-    add("--data", type=os.path.abspath, metavar="PATH",
-        help="text file, or folder with train.txt, valid.txt and test.txt (default: PTB)")  # fmt: skip
+    data = "a text file, or a folder with train.txt, valid.txt and test.txt (default: PTB)"
+    add("--data", type=os.path.abspath, metavar="PATH", help=data)
     parser.add_encoding()
     add("--out", "-o", type=Path, metavar="DIR", help="output folder (default result)")
     add("--resume", "-r", type=Path, metavar="DIR", help="continue the run in this folder")

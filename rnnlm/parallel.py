@@ -5,6 +5,7 @@ these threads share out everything, and BLAS stays on one thread inside each of 
 """
 
 import functools
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -17,10 +18,14 @@ from rnnlm.compat import Array, chainer
 Result = TypeVar("Result")
 
 _blas = ThreadpoolController().select(user_api="blas")
-N_THREADS = max((library["num_threads"] for library in _blas.info()), default=1)
-_pool = ThreadPoolExecutor(N_THREADS)
-
+# As many as BLAS would use, but each thread costs a hand-over under the interpreter's lock.
+N_THREADS = min(16, max((library["num_threads"] for library in _blas.info()), default=1))
 CACHE_FLOATS = 2**16  # a block and its temporaries stay in a core's own cache
+
+
+@functools.cache
+def _pool(pid: int) -> ThreadPoolExecutor:  # one for each process: threads do not survive a fork
+    return ThreadPoolExecutor(N_THREADS)
 
 
 def array_module(array: Array) -> Any:
@@ -38,7 +43,7 @@ def in_parts(xp: Any, work: Callable[[slice], Result], length: int, least: int) 
     n = count_parts(length, least)
     first, *rest = (slice(length * k // n, length * (k + 1) // n) for k in range(n))
     with _blas.limit(limits=1):
-        others = [_pool.submit(work, part) for part in rest]
+        others = [_pool(os.getpid()).submit(work, part) for part in rest]
         return [work(first), *(other.result() for other in others)]
 
 

@@ -76,8 +76,8 @@ class Run(contextlib.AbstractContextManager["Run"]):
     def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
         self.cleanup.close()
 
-    def end_window(self, state: State, loss: Variable, grad_norm: Array) -> None:
-        self.state, self.grad_norm = state, grad_norm
+    def end_window(self, state: State, loss: Variable) -> None:
+        self.state = state
         self.position.step += self.recipe.bproplen
         self.losses.append(loss.array)
         if time.monotonic() >= self.next_look:

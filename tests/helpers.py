@@ -54,12 +54,12 @@ def start(script, *args, **options):
 
 
 def after_each_window(monkeypatch, action):
-    """Call action(run, loss, grad_norm) after each update."""
+    """Call action(run, loss) after each update."""
     end_window = Run.end_window
 
-    def spy(run, state, loss, grad_norm):
-        action(run, loss, grad_norm)
-        end_window(run, state, loss, grad_norm)
+    def spy(run, state, loss):
+        action(run, loss)
+        end_window(run, state, loss)
 
     monkeypatch.setattr(Run, "end_window", spy)
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from rnnlm import device
 from rnnlm.agreement import dropout_from_host
 from rnnlm.recipes import PRESETS
+from rnnlm.sgd import SGD
 
 both_strides = pytest.mark.parametrize("stride", [[], ["--stepwise"]], ids=["window", "stepwise"])
 
@@ -21,15 +22,16 @@ class Enough(Exception):
 def replay(monkeypatch, expected, tolerance, *flags, stop=False):
     losses, norms = [], []
 
-    def record(run, loss, grad_norm):
+    def record(run, loss):
         assert len(run.corpus.vocab) == expected["n_vocab"]
         assert run.model.stepwise == ("--stepwise" in flags)
         losses.append(float(loss.array))
-        norms.append(float(grad_norm))
         if stop and len(losses) == len(expected["window_loss"]):
             raise Enough
 
     after_each_window(monkeypatch, record)
+    clip_grads = SGD.clip_grads
+    monkeypatch.setattr(SGD, "clip_grads", lambda *args: norms.append(float(clip_grads(*args))))
     with contextlib.suppress(Enough):
         train(*flags)
     assert_allclose(losses, expected["window_loss"], rtol=tolerance)

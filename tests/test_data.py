@@ -42,7 +42,7 @@ def test_each_line_ends_with_eos(load):
 @pytest.mark.parametrize(
     "saved",
     ["\ufeff" + ACCENTED, ACCENTED.replace("\n", "\r\n"), ACCENTED.replace("\n", "\r"),
-     ACCENTED.replace(" ", "\t"), ACCENTED.replace(" ", "\u3000"), ACCENTED.replace("\n", " \n\n \n"),
+     ACCENTED.replace(" ", "\t"), ACCENTED.replace(" ", "\u3000"), ACCENTED.replace("\n", "\n \n"),
      ACCENTED[:-1], unicodedata.normalize("NFD", ACCENTED)],
     ids=["bom", "crlf", "cr", "tabs", "wide space", "empty lines", "no last newline", "nfd"],
 )  # fmt: skip

@@ -27,7 +27,7 @@ def test_no_gradient_crosses_a_windows_start_and_memory_is_flat(stride, flags, m
     states, used = [], np.zeros(1000)
     windows = iter(range(len(used)))
 
-    def look(run, loss, grad_norm):
+    def look(run, loss):
         assert all(variable.creator is None for variable in run.state.values())
         states[:] = [*states[-1:], run.state]  # run.state: what the last window started from
         if len(states) == 2:
