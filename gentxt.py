@@ -32,6 +32,8 @@ def generate(
     prompt = list(text.token_stream(primetext.splitlines(), vocab.tokenizer))
     if not primetext.endswith(("\n", "\r")):
         prompt = prompt[:-1]  # the last line stays open
+        if vocab.tokenizer == "char" and prompt and primetext[-1].isspace():
+            prompt.append(" ")  # "the " must not go on as "there"
     if unknown := [token for token in dict.fromkeys(prompt) if token not in vocab.ids]:
         print(f"note: unknown, read as <unk>: {' '.join(unknown)}", file=sys.stderr)
 

@@ -37,7 +37,7 @@ def _tagger() -> Any:
         import fugashi
         import unidic_lite
     except ImportError:
-        raise InputError("mecab tokens need an extra: pip install -e '.[mecab]'") from None
+        raise InputError("mecab tokens need: pip install fugashi unidic-lite") from None
     # Named outright: another dictionary on the machine would cut words differently.
     return fugashi.GenericTagger(f'-d "{unidic_lite.DICDIR}" -r "{unidic_lite.DICDIR}/mecabrc"')
 

@@ -15,11 +15,16 @@ def disagreement(model: chainer.Chain) -> str:
     """How the two forms differ on a tiny model of this kind, on this device; "" if they agree."""
     tiny = type(model)(7, 5, model.dropout, model.tied)
     tiny.to_device(model.device)
-    by_step = observe(tiny, stepwise=True)
+
+    def probe(stepwise: bool) -> dict[str, np.ndarray]:
+        huge = observe(tiny, stepwise, state_limit=1e3)  # shows an edit such as clipping the cells
+        states = {f"large {name}": array for name, array in huge.items() if name[:5] == "state"}
+        return observe(tiny, stepwise) | states
+
     try:
-        by_window = observe(tiny, stepwise=False)
-    except Exception as error:  # an edit changed a shape, or a kernel does not compile
-        return f"fails with {type(error).__name__}"
+        by_step, by_window = probe(stepwise=True), probe(stepwise=False)
+    except Exception as error:  # an edit does not suit the tiny model, or a kernel does not compile
+        return f"cannot be compared with forward_one_step ({type(error).__name__})"
     for name, expected in by_step.items():
         actual = by_window.get(name, np.empty(0))
         limit = TOLERANCE * np.abs(expected).max()
@@ -29,13 +34,18 @@ def disagreement(model: chainer.Chain) -> str:
 
 
 def observe(
-    model: chainer.Chain, stepwise: bool, T: int = 4, B: int = 3, limit: float = 1.5, seed: int = 0
+    model: chainer.Chain,
+    stepwise: bool,
+    T: int = 4,
+    B: int = 3,
+    limit: float = 1.5,
+    state_limit: float = 3,
 ) -> dict[str, np.ndarray]:
     """Overwrite the weights at random, run a window from a random state, and return all results.
 
     The weights are large, within `limit`, so that every term of the model matters.
     """
-    random = np.random.RandomState(seed)
+    random = np.random.RandomState(0)
 
     def fill(variables: list[Variable], scale: float) -> None:
         for variable in variables:
@@ -44,7 +54,7 @@ def observe(
     before = model.make_initial_state(B)
     params = sorted(model.namedparams())
     fill([param for _, param in params], limit)
-    fill(list(before.values()), 2 * limit)
+    fill(list(before.values()), state_limit)
     ids = model.xp.asarray(random.randint(len(model.ends[0].W), size=(T + 1, B), dtype=np.int32))
 
     def forward(t: Array | None, train: bool) -> tuple[State, Variable]:
@@ -56,7 +66,7 @@ def observe(
             outputs.append(output)
         return state, F.stack(outputs) if t is None else sum(outputs)
 
-    with dropout_from_host(model.xp), _seeded(seed), chainer.force_backprop_mode():
+    with dropout_from_host(model.xp), _seeded(), chainer.force_backprop_mode():
         state, loss = forward(ids[1:], train=True)
         model.cleargrads()
         loss.backward()
@@ -81,9 +91,9 @@ def dropout_from_host(xp: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def _seeded() -> Iterator[None]:
     saved = np.random.get_state()
-    np.random.seed(seed)
+    np.random.seed(0)
     try:
         yield
     finally:

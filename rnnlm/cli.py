@@ -72,7 +72,7 @@ def command(main: Callable[[list[str] | None], None]) -> Callable[..., None]:
             sys.exit(130)
         except MemoryError:  # CuPy's OutOfMemoryError is one too
             sys.exit(
-                "error: out of memory; free some, or train with a lower "
+                "error: out of memory (with --gpu, the GPU's); free some, or train with a lower "
                 "--max-vocab, --unit, --batchsize or --bproplen"
             )
         except OSError as error:

@@ -12,8 +12,8 @@ def select(gpu: int) -> chainer.backend.Device:
     if not cuda.available:
         cause = _one_line(cuda._resolution_error)
         raise InputError(
-            f"--gpu needs CuPy and CUDA's libraries ({cause}); pip install -e '.[cuda12]' "
-            "or '.[cuda13]' to match your CUDA, or use --gpu -1 for the CPU"
+            f"--gpu needs CuPy and CUDA's libraries ({cause}); pip install cupy-cuda12x "
+            "or cupy-cuda13x to match your CUDA, or use --gpu -1 for the CPU"
         )
     try:
         count = cuda.cupy.cuda.runtime.getDeviceCount()

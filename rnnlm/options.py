@@ -47,10 +47,9 @@ def make_parser() -> cli.Parser:
     add("--out", "-o", type=Path, metavar="DIR", help="output folder (default result)")
     add("--resume", "-r", type=Path, metavar="DIR", help="continue the run in this folder")
     add("--test", action="store_true", help="a trial of seconds, which the next run overwrites")
-    add("--stepwise", action="store_true", help="go by forward_one_step: the same run, but slow")
-    add = parser.add_argument_group(
-        "recipe", "override the preset; blog's value in []"
-    ).add_argument
+    stepwise = "go by forward_one_step: the same run, but slow"
+    add("--stepwise", action=argparse.BooleanOptionalAction, help=stepwise)
+    recipe = parser.add_argument_group("recipe", "These override the preset; [blog's value].")
     for field in dataclasses.fields(Recipe):
         names = filter(None, (flag(field.name), field.metadata["short"]))
         kind = field.metadata["rule"].kind
@@ -58,7 +57,7 @@ def make_parser() -> cli.Parser:
         if kind is bool:
             how = {"action": argparse.BooleanOptionalAction}
         default = "random" if field.name == "seed" else field.default
-        add(*names, help=f"{field.metadata['help']} [{default}]", **how)
+        recipe.add_argument(*names, help=f"{field.metadata['help']} [{default}]", **how)
     parser.set_defaults(gpu=None, encoding=None, test=None, stepwise=None)  # None: not given
     return parser
 
@@ -69,10 +68,9 @@ def parse_options(argv: list[str] | None) -> Options:
     if "resume" in given:
         options = _resumed(given.pop("resume"), given, changes)
     else:
-        changes = {
-            "seed": secrets.randbelow(10**6),
-            **(TEST_RECIPE if "test" in given else {}),
-        } | changes
+        changes.setdefault("seed", secrets.randbelow(10**6))
+        if "test" in given:
+            changes = TEST_RECIPE | changes
         recipe = dataclasses.replace(PRESETS[given.get("preset", "blog")], **changes)
         options = Options(recipe, **{"out": Path("result"), **given})
     device.select(options.gpu)  # a missing GPU is reported before the corpus is read
@@ -81,7 +79,7 @@ def parse_options(argv: list[str] | None) -> Options:
 
 def _resumed(out: Path, given: dict[str, Any], changes: dict[str, Any]) -> Options:
     if given.pop("out", out).resolve() != out.resolve():
-        raise InputError("--resume continues in its own folder; leave --out out")
+        raise InputError("--resume continues in its own folder; drop --out")
     saved = modelfile.read(out / "model.npz") if (out / "model.npz").exists() else None
     if saved is None or "resume/run" not in saved.arrays:
         raise InputError(f"{out} holds no run to resume")

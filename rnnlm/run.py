@@ -6,7 +6,6 @@ import math
 import signal
 import sys
 import time
-from types import TracebackType
 
 import numpy as np
 
@@ -58,22 +57,17 @@ class Run(contextlib.AbstractContextManager["Run"]):
             report.describe(self.model, self.corpus)
             self.started = time.monotonic() - self.position.seconds
             self.next_look = self.next_plot = 0.0
+            step, B = self.position.step, self.recipe.batchsize
             if self.options.saved:
-                print(
-                    f"resuming after {self.position.step / self.jump:.2f} epochs", file=sys.stderr
-                )
+                print(f"resuming after {step / self.jump:.2f} epochs", file=sys.stderr)
             self._write_checkpoint()
             self._write_log(self.position.log)
-            words = (
-                steps * self.recipe.batchsize
-                for steps in (self.position.step, self.jump * self.recipe.epoch)
-            )
-            self.progress = report.Progress(*words)
+            self.progress = report.Progress(step * B, self.jump * self.recipe.epoch * B)
             cleanup.callback(self.progress.bar.close)
             self.cleanup = cleanup.pop_all()
         return self
 
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.cleanup.close()
 
     def end_window(self, state: State, loss: Variable) -> None:
@@ -94,24 +88,29 @@ class Run(contextlib.AbstractContextManager["Run"]):
         record = {"epoch": self.epoch + 1, "seconds": round(time.monotonic() - self.started, 1)}
         if position.windows:  # a tiny corpus has epochs shorter than a window
             record["train_perplexity"] = float(np.exp(position.loss_sum / position.windows))
-            record["lr"] = self.recipe.learning_rate(
-                position.step - self.recipe.bproplen, self.jump
-            )
+            last_window = position.step - self.recipe.bproplen
+            record["lr"] = self.recipe.learning_rate(last_window, self.jump)
         record |= report.measures("validation", self.corpus.valid, log_probs)
         if not all(map(math.isfinite, record.values())):
             raise self._diverged()
-        best = min((old["validation_perplexity"] for old in position.log), default=math.inf)
+        # An <unk> that training never sees gets ever less likely, which would favour early epochs.
+        measure = "validation_perplexity"
+        if f"{measure}_known" in record and not self.corpus.train.unknown.any():
+            measure += "_known"
+        best = min((old[measure] for old in position.log), default=math.inf)
         position.log.append(record)
         position.loss_sum, position.windows = 0.0, 0
-        self._save(best=record["validation_perplexity"] < best)
+        self._save(best=record[measure] < best)
         self._write_log(position.log)
         self.progress.show(report.result_line("validation", record))
         if self.stop_signal:
             self._stop()
 
     def end(self, log_probs: np.ndarray) -> None:
-        """Takes ln P of each token of the test split. Its record stays out of the checkpoint, so
-        that a run continued for more epochs has the log of an unbroken one."""
+        """Takes ln P of each token of the test split.
+
+        Its record is not in the checkpoint, so a run given more epochs logs as an unbroken one.
+        """
         if not self._healthy():
             raise self._diverged()
         record = {"epoch": self.epoch, "seconds": round(time.monotonic() - self.started, 1)}
@@ -145,7 +144,7 @@ class Run(contextlib.AbstractContextManager["Run"]):
     def _diverged(self) -> InputError:
         return InputError(
             f"training diverged by step {self.position.step}; start again with a lower --lr "
-            f"({self.options.out / 'model.npz'} is the last good checkpoint)"
+            f"and a new --out ({self.options.out / 'model.npz'} is the last good checkpoint)"
         )
 
     def _save(self, best: bool = False) -> bool:
@@ -172,7 +171,7 @@ class Run(contextlib.AbstractContextManager["Run"]):
             self.next_plot = time.monotonic() + SECONDS_BETWEEN_PLOTS
 
     def _ask_to_stop(self, number: int, _: object) -> None:
-        if self.stop_signal:  # asked twice: do not wait for the window or the validation
+        if self.stop_signal == number == signal.SIGINT:  # a second Ctrl-C does not wait to save
             raise KeyboardInterrupt
         self.stop_signal = number
 

@@ -42,6 +42,12 @@ def test_prompts(write):
     assert out.startswith("the yak gnu yak") and err.endswith(": yak gnu\n")
 
 
+def test_a_char_model_reads_the_prompts_last_space(text_file, tmp_path):
+    train(*TINY, "--data", text_file, "--tokens", "char", "-e", 1, "-o", tmp_path)
+    model = net.load_model(tmp_path / "model.npz")
+    assert "".join(gentxt.generate(model, "the ", length=0)) == "the "
+
+
 def test_unk_is_drawn_only_if_asked_for(trained):
     model = net.load_model(trained / "model.npz")
     model.l3.b.array[model.vocab.unk] = 50

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import net
 from rnnlm import device, parallel, products, recurrence, window
 from rnnlm.agreement import disagreement, observe
-from rnnlm.compat import Variable, chainer
+from rnnlm.compat import F, Variable, chainer
 from rnnlm.sgd import SGD
 
 sizes = st.integers(1, 9)
@@ -34,7 +34,7 @@ def assert_close(actual, expected):
 @example(V=9, H=130, T=2, B=250, dropout=0.5, tied=True)  # too many rows for wide panels
 def test_window_equals_steps(network, gpu, V, H, T, B, dropout, tied):
     model = network(V, H, dropout, tied)
-    shape = {"T": T, "B": B, "limit": H**-0.5, "seed": V + T}
+    shape = {"T": T, "B": B, "limit": H**-0.5, "state_limit": 1}
     expected = observe(model, stepwise=True, **shape)
     assert sum(name.startswith("the gradient") for name in expected) > len(list(model.params()))
     model.to_device(device.select(gpu))
@@ -50,7 +50,7 @@ def test_any_number_of_threads_gives_the_same(threads, monkeypatch):
     monkeypatch.setattr(products, "THREAD_WORTHY", 1)
     monkeypatch.setattr(recurrence, "THREAD_WORTHY", 1)
     model = net.RNNLM(31, 70)
-    shape = {"B": 59, "limit": 0.2}
+    shape = {"B": 59, "limit": 0.2, "state_limit": 1}
     assert_close(observe(model, False, **shape), observe(model, True, **shape))
 
 
@@ -116,3 +116,20 @@ def test_the_start_up_check_passes_and_leaves_the_random_state_alone(gpu):
     for network in (net.RNNLM, net.SimpleRNN):
         assert disagreement(network(3, 2, 0.5).to_device(device.select(gpu))) == ""
     assert np.random.rand() == np.random.RandomState(1).rand()
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda model, state: state | {"c1": F.clip(state["c1"], -50.0, 50.0)},
+        lambda model, state: state | {"h2": state["h2"] * 1.01},
+        lambda model, state: model.vocab and state,  # which the tiny model does not have
+    ],
+    ids=["clipped cells", "one percent", "uses the vocabulary"],
+)
+def test_the_start_up_check_notices_an_edit(edit):
+    class Edited(net.RNNLM):
+        def forward_one_step(self, x_data, y_data, state, train=True):
+            return super().forward_one_step(x_data, y_data, edit(self, state), train)
+
+    assert Edited(3, 2).stepwise
