@@ -9,6 +9,7 @@ from rnnlm.parallel import array_module, in_parts
 
 THREAD_WORTHY = 2**21  # multiplications that repay handing work to a thread
 UNPACKED_LIMIT = 10**6  # multiplications up to which OpenBLAS (AVX-512) skips repacking
+CACHE_BYTES = 2**24
 
 
 def product(a: Array, b: Array, bias: Array | None = None) -> Array:
@@ -27,8 +28,8 @@ def product(a: Array, b: Array, bias: Array | None = None) -> Array:
     return out
 
 
-def repeated_product(matrix: Array, rows: int) -> Callable[[Array], Array]:
-    """A function x -> x @ matrix, for a recurrence that calls it each step with about `rows` rows.
+def repeated_product(matrix: Array, rows: int) -> Callable[[Array, int], Array]:
+    """A function (x, step) -> x @ matrix, for a recurrence whose x has about `rows` rows.
 
     With few rows BLAS spends more time repacking `matrix` than multiplying. So it is laid out
     once, as contiguous panels small enough to be multiplied as they are.
@@ -37,7 +38,7 @@ def repeated_product(matrix: Array, rows: int) -> Callable[[Array], Array]:
     depth = min(n_in, n_out)  # H: the matrix is (H, gates * H) or (gates * H, H)
     width = 64 if rows * depth * 64 <= UNPACKED_LIMIT else 32
     if array_module(matrix) is not np or rows == 1 or rows * depth * width > UNPACKED_LIMIT:
-        return lambda x: x @ matrix
+        return lambda x, step: x @ matrix
 
     n_deep, n_wide = n_in // depth, -(-n_out // width)
     panels = _aligned(n_in * n_wide * width, matrix.dtype).reshape(n_deep, n_wide, depth, width)
@@ -50,10 +51,16 @@ def repeated_product(matrix: Array, rows: int) -> Callable[[Array], Array]:
 
     in_parts(np, lay_out, n_wide, 2**17 // (n_in * width))
 
-    def multiply(x: Array) -> Array:
+    # A matrix too large for the cache is read in thirds, back and forth: each step then starts
+    # with the third that the last one left there.
+    n = 3 if panels.nbytes > CACHE_BYTES else 1
+    pieces = [slice(n_wide * k // n, n_wide * (k + 1) // n) for k in range(n)]
+
+    def multiply(x: Array, step: int) -> Array:
         out = np.empty((n_deep, len(x), n_wide, width), x.dtype)
-        np.matmul(x.reshape(len(x), n_deep, 1, depth).transpose(1, 2, 0, 3), panels,
-                  out=out.transpose(0, 2, 1, 3))  # fmt: skip
+        x_deep = x.reshape(len(x), n_deep, 1, depth).transpose(1, 2, 0, 3)
+        for piece in pieces[:: -1 if step % 2 else 1]:
+            np.matmul(x_deep, panels[:, piece], out=out[:, :, piece].transpose(0, 2, 1, 3))
         return (out[0] if n_deep == 1 else out.sum(axis=0)).reshape(len(x), -1)[:, :n_out]
 
     return multiply

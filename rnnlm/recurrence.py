@@ -47,7 +47,7 @@ class Recurrence(chainer.FunctionNode):
             z, s = gates[:, rows], states[:, :, rows]
             xp.add(x_in[:, rows], b, z)
             for t in range(T):
-                cells.squash(z[t], times_W(s[t, -1]), scale, shift)
+                cells.squash(z[t], times_W(s[t, -1], t), scale, shift)
                 self.step(z[t], s[t], s[t + 1])
 
         in_parts(xp, run, B, self.least)
@@ -73,7 +73,7 @@ class Recurrence(chainer.FunctionNode):
                     gh += g_steps.array[t, rows]
                 self.step_backward(z[t], s[t], s[t + 1], gz[t], gs)
                 cells.squash_backward(gz[t], z[t], offset)
-                gh[...] = times_W(gz[t])
+                gh[...] = times_W(gz[t], t)
 
         in_parts(xp, run, B, self.least)
         gz = g_gates.reshape(T * B, -1)

@@ -14,4 +14,11 @@ class Reference(NamedTuple):
         return self.measured or self.published
 
 
-REFERENCE = {}
+REFERENCE = {
+    "blog": Reference(published=82.7, measured=None, band=0.03, curve_band=0.06),
+    "small": Reference(published=114.5, measured=111.08, band=0.03, curve_band=0.04),
+    "medium": Reference(published=82.7, measured=None, band=0.03, curve_band=0.06),
+    "large": Reference(published=78.4, measured=None, band=0.03, curve_band=0.06),
+    "rnn": Reference(published=124.7, measured=116.67, band=0.03, curve_band=0.25),
+    "quick": Reference(published=82.7, measured=82.50, band=0.02, curve_band=0.06),
+}

@@ -48,6 +48,7 @@ def test_any_number_of_threads_gives_the_same(threads, monkeypatch):
     monkeypatch.setattr(parallel, "N_THREADS", threads)
     monkeypatch.setattr(parallel, "CACHE_FLOATS", 50)
     monkeypatch.setattr(products, "THREAD_WORTHY", 1)
+    monkeypatch.setattr(products, "CACHE_BYTES", 1)
     monkeypatch.setattr(recurrence, "THREAD_WORTHY", 1)
     model = net.RNNLM(31, 70)
     shape = {"B": 59, "limit": 0.2, "state_limit": 1}
