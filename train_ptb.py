@@ -6,6 +6,7 @@ import six
 import net
 from ptb_data import Corpus, Split, batch_window
 from rnnlm import cli, evaluation
+from rnnlm.compat import Variable
 from rnnlm.model import LanguageModel
 from rnnlm.options import load_corpus, parse_options
 from rnnlm.run import Run
@@ -34,7 +35,7 @@ def train(model: LanguageModel, corpus: Corpus, run: Run) -> None:
         # Forward: add up the losses of bprop_len steps. Each step extends the graph.
         x_window, y_window = batch_window(train_data, batchsize, start, end)  # (T, B) each
         if model.stepwise:
-            accum_loss = 0
+            accum_loss: Variable = 0
             for x_batch, y_batch in zip(x_window, y_window, strict=True):  # (B,) each
                 state, loss_i = model.forward_one_step(x_batch, y_batch, state)
                 accum_loss += loss_i

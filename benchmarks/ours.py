@@ -39,8 +39,9 @@ class Contender:
         options = parse_options([*source, "--gpu", str(gpu)])
         self.corpus = load_corpus(options)
         self.model = net.make_model(options.recipe, self.corpus.vocab, gpu)
+        self.run = CountedRun(options, self.model, self.corpus)
         with contextlib.redirect_stderr(io.StringIO()):
-            self.run = CountedRun(options, self.model, self.corpus).__enter__()
+            self.run.__enter__()
 
     def first_loss(self) -> float:
         recipe, ids = self.model.recipe, self.model.xp.asarray(self.corpus.train.ids)

@@ -77,7 +77,8 @@ def restore(
             "give the original text with --data"
         )
     saved.copy_weights_to(model)
-    np.random.set_state(("MT19937", saved.arrays["resume/random_key"], *run["random"]))
+    index, has_gauss, gauss = run["random"]
+    np.random.set_state(("MT19937", saved.arrays["resume/random_key"], index, has_gauss, gauss))
     names = model.make_initial_state(1)
     state = {
         name: Variable(model.xp.asarray(saved.arrays[f"resume/state/{name}"])) for name in names

@@ -60,8 +60,9 @@ def write(path: Path, model: LanguageModel, extra: dict[str, np.ndarray] | None 
         "tokenizer": model.vocab.tokenizer,
         "tokens": "\n".join(model.vocab.tokens),
     }
+    arrays |= extra or {}
     with replacing(path) as file:
-        np.savez(file, **arrays, **(extra or {}))
+        np.savez(file, **arrays)
 
 
 @contextlib.contextmanager

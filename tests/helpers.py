@@ -13,6 +13,7 @@ from rnnlm.run import Run
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 TINY = ("-u", 16, "-b", 4, "-l", 7, "--seed", 5, "--init-range", 0.6, "--dropout", 0.1)
+CALM = ("--lr", 0.3)  # for comparing runs that round differently: a high rate magnifies that
 
 
 def story(n_lines, seed=0):

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from helpers import TINY, after_each_window, read_log, trace, train, weights
+from helpers import CALM, TINY, after_each_window, read_log, trace, train, weights
 from numpy.testing import assert_allclose
 
 from rnnlm import device
@@ -72,7 +72,7 @@ def test_an_added_unk_does_not_change_the_numbers(text_file, tmp_path, monkeypat
     renamed = tmp_path / "renamed.txt"
     renamed.write_text(text_file.read_text().replace("owl", "<unk>"))
     for data in (text_file, renamed):
-        train(*TINY, "--epoch", 2, "--data", data, "--out", tmp_path / data.stem)
+        train(*TINY, *CALM, "--epoch", 2, "--data", data, "--out", tmp_path / data.stem)
     added, as_2015 = (weights(tmp_path / data.stem / "model.npz") for data in (text_file, renamed))
     assert len(added["l3/b"]) == len(as_2015["l3/b"]) + 1
     for key, array in as_2015.items():

@@ -10,6 +10,7 @@ import sys
 import numpy as np
 import pytest
 from helpers import (
+    CALM,
     ROOT,
     TINY,
     after_each_window,
@@ -130,7 +131,7 @@ def test_what_differs_is_named(unbroken, text_file, tmp_path):
 
 @pytest.mark.gpu
 def test_a_run_moves_between_the_cpu_and_a_gpu(real_gpu, flags, tmp_path):
-    flags = *flags, "--dropout", 0, "--lr", 0.3  # the two devices draw different masks
+    flags = *flags, *CALM, "--dropout", 0  # the two devices draw different masks
     train(*flags, "--out", tmp_path / "cpu")
     out = tmp_path / "both"
     interrupt(30, signal.SIGTERM, *flags, "--out", out, "--gpu", real_gpu)

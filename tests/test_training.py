@@ -9,7 +9,16 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import TINY, after_each_window, assert_same_run, read_log, refusal, train, weights
+from helpers import (
+    CALM,
+    TINY,
+    after_each_window,
+    assert_same_run,
+    read_log,
+    refusal,
+    train,
+    weights,
+)
 
 import net
 import train_ptb
@@ -78,7 +87,7 @@ def test_the_other_presets_learn_alike_in_both_strides(preset, flags, tmp_path):
     results = []
     for stride in ([], ["--stepwise"]):
         out = tmp_path / f"out{len(stride)}"
-        train(*flags, *stride, "--preset", preset, "--epoch", 2, "--out", out)
+        train(*flags, *stride, *CALM, "--preset", preset, "--epoch", 2, "--out", out)
         results.append(read_log(out / "log.jsonl")[-1]["test_perplexity"])
     assert results[0] == pytest.approx(results[1], rel=1e-4) and results[0] < 5
 
