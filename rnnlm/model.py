@@ -49,7 +49,7 @@ class LanguageModel(chainer.Chain):
         if self.recipe.unigram_bias:
             bias.array[...] = self.xp.asarray(np.log(counts.clip(1) / len(train)))
         elif spare_unk and bias is not None:
-            bias.array[-1] = -12
+            bias.array[-1] = -16  # exp(-16) is as small as float32 rounding
 
     @functools.cached_property
     def stepwise(self) -> bool:

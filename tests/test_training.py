@@ -100,7 +100,7 @@ def test_the_linear_schedule_ends_at_zero():
 @pytest.mark.parametrize("lr", [100, 1e6, 1e25])
 def test_divergence_is_reported_and_the_checkpoint_stays_good(lr, flags, tmp_path):
     assert "diverged" in refusal(train_ptb, *flags, "--lr", lr)
-    assert all(abs(w).max() <= 12 for w in weights(tmp_path / "out" / "model.npz").values())
+    assert all(abs(w).max() <= 16 for w in weights(tmp_path / "out" / "model.npz").values())
     train(*flags, "--epoch", 1)  # nothing was learnt, so the folder is free for a second try
 
 
