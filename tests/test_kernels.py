@@ -52,8 +52,10 @@ def test_it_fuses_into_one_kernel_that_compiles_for_sm_90(function, monkeypatch)
         __device__ void body({params}) {{ {kernel.operation}; }}
         extern "C" __global__ void {kernel.name}({pointers}) {{ body({elements}); }}
     """
-    include = Path(cupy.__file__).parent / "_core" / "include"
-    options = ("-arch=sm_90", "--std=c++17", "-default-device", f"-I{include}")
+    packages = Path(cupy.__file__).parent.parent
+    folders = [packages / "cupy/_core/include", *packages.glob("nvidia/*/include")]
+    includes = [f"-I{folder}" for folder in (*folders, f"{cupy.cuda.get_cuda_path()}/include")]
+    options = ("-arch=sm_90", "--std=c++17", "-default-device", *includes)
     cubin, _ = cupy.cuda.compiler._NVRTCProgram(source, method="cubin").compile(options)
     assert cubin.startswith(b"\x7fELF")
     assert "double" not in kernel.operation or None in KERNELS[function]
