@@ -59,7 +59,8 @@ def test_commands_that_use_a_model(toy):
     manual = (ROOT / "docs" / "using-a-model.md").read_text(encoding="utf-8")
     for commands in blocks("sh")[1:] + blocks("sh", manual):
         assert shell(commands, toy).stdout
-    (toy / "example.py").write_text(*blocks("python", manual))
+    model_file = (ROOT / "docs" / "model-file.md").read_text(encoding="utf-8")
+    (toy / "example.py").write_text("".join(blocks("python", manual + model_file)))
     assert shell("python example.py", toy).stdout.startswith("the company said")
 
 
