@@ -24,7 +24,7 @@ def curves(axes: Axes) -> None:
         log = map(json.loads, path.read_text().splitlines())
         points = [(r["seconds"] / 60, r["validation_perplexity"]) for r in log if "lr" in r]
         axes.plot(*zip(*points, strict=True), ".-", label=path.stem)
-    axes.set(xlabel="minutes", ylabel="validation perplexity", xlim=0, ylim=(70, 260))
+    axes.set(xlabel="minutes", ylabel="validation perplexity", xlim=0, ylim=(70, 305))
 
 
 def gradient(axes: Axes, *paths: str) -> None:
