@@ -32,9 +32,8 @@ def sentence_log_probs(model: LanguageModel, sentences: list[np.ndarray]) -> lis
     log_probs = np.empty(len(ids), np.float32)
     long = lengths > LONG_SENTENCE
     for start, end in zip((ends - lengths)[long], ends[long], strict=True):
-        log_probs[start:end] = stream_log_probs(
-            model, np.insert(ids[start:end], 0, model.vocab.eos)
-        )
+        stream = np.insert(ids[start:end], 0, model.vocab.eos)
+        log_probs[start:end] = stream_log_probs(model, stream)
 
     # A batch: the state of each row, the word that it reads, and for each sentence its row and
     # the position in `ids` of its next word. Sorted, sentences that begin alike are neighbours.

@@ -48,10 +48,10 @@ def toy(tmp_path_factory):
     return folder
 
 
-def test_the_tutorials_python_sessions(toy, monkeypatch):
+def test_the_tutorials_python_examples(toy, monkeypatch):
     monkeypatch.chdir(toy)
-    session = doctest.DocTestParser().get_doctest("".join(blocks("pycon")), {}, "tutorial", "", 0)
-    failed, attempted = doctest.DocTestRunner().run(session)
+    examples = doctest.DocTestParser().get_doctest("".join(blocks("pycon")), {}, "tutorial", "", 0)
+    failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted > 20 and not failed
 
 

@@ -64,6 +64,16 @@ def test_a_sentence_scores_the_same_whatever_surrounds_it(path, gpu, sentences):
         assert row.perplexity == pytest.approx(np.exp(-np.mean(expected)), rel=1e-4)
 
 
+def test_long_sentences_small_batches_and_single_steps_score_alike(path, monkeypatch):
+    model, lines = net.load_model(path), story(40).splitlines()
+    expected = [row.log_prob for row in score_text.score(model, lines)]
+    monkeypatch.setattr(evaluation, "LONG_SENTENCE", 7)
+    monkeypatch.setattr(evaluation, "MOST_FLOATS", 3 * 16 * model.n_units)
+    for stepwise in (False, True):
+        model.stepwise = stepwise
+        assert_allclose([row.log_prob for row in score_text.score(model, lines)], expected, 1e-5)
+
+
 def test_a_uniform_model_has_the_vocabulary_size_as_perplexity(path):
     model = net.load_model(path)
     model.l3.W.array[...] = model.l3.b.array[...] = 0
