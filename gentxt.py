@@ -9,7 +9,7 @@ import numpy as np
 import net
 from ptb_data import EOS, InputError, text
 from rnnlm import cli
-from rnnlm.compat import chainer
+from rnnlm.compat import chainer, to_cpu
 from rnnlm.model import LanguageModel
 from rnnlm.recipes import POSITIVE, SEED, WHOLE
 
@@ -45,7 +45,7 @@ def generate(
                 for word in unread:
                     x = model.xp.full(1, word, np.int32)
                     state, y = model.forward_one_step(x, None, state, train=False)
-            scores = chainer.backends.cuda.to_cpu(y.array)[0].astype(np.float64)  # (V,)
+            scores = to_cpu(y.array)[0].astype(np.float64)  # (V,)
             if not allow_unk:
                 scores[vocab.unk] = -np.inf
             unread = [draw(scores, temperature, top_k, random)]

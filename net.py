@@ -1,6 +1,6 @@
 """The language models of the blog post. Read this file first.
 
-Shapes: B sentences side by side (the batch), H units, V words in the vocabulary, T steps.
+Shapes: B texts side by side (the batch), H units, V words in the vocabulary, T steps.
 
 forward_one_step defines a model. forward_window is the same for T steps at once, and much faster.
 Edit the first freely: commands compare the two on a tiny model, and go step by step if they differ.

@@ -12,7 +12,7 @@ from ptb_data import EOS, InputError, read_lines, text
 from rnnlm import cli, evaluation
 from rnnlm.model import LanguageModel
 
-CHUNK_TOKENS = 100_000  # read ahead, to find sentences of like length
+CHUNK_TOKENS = 100_000  # read ahead, to find sentences that begin alike
 
 
 class Score(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnlm.compat import Array, F, State, Variable, chainer
+from rnnlm.compat import Array, F, State, Variable, chainer, to_cpu
 
 TOLERANCE = 1e-4  # of an array's largest value; float32 rounding gives about 1e-6
 
@@ -75,7 +75,6 @@ def observe(
     results |= {f"state {name}": variable.array for name, variable in state.items()}
     results |= {f"the gradient of {name}": variable.grad for name, variable in before.items()}
     results |= {f"the gradient of {name[1:]}": param.grad for name, param in params}
-    to_cpu = chainer.backends.cuda.to_cpu
     return {name: to_cpu(array) for name, array in results.items() if array is not None}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ptb_data import InputError
 from rnnlm import modelfile
-from rnnlm.compat import State, Variable, chainer
+from rnnlm.compat import State, Variable, to_cpu
 from rnnlm.model import LanguageModel
 from rnnlm.options import Options
 
@@ -62,7 +62,7 @@ def save(options: Options, model: LanguageModel, state: State, position: Positio
     run = {"options": options.remembered(), "position": vars(position), "random": rest}
     extra = {"resume/run": np.array(json.dumps(run)), "resume/random_key": np.asarray(key)}
     for name, variable in state.items():
-        extra[f"resume/state/{name}"] = chainer.backends.cuda.to_cpu(variable.array)
+        extra[f"resume/state/{name}"] = to_cpu(variable.array)
     modelfile.write(options.out / "model.npz", model, extra)
 
 

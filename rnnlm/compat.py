@@ -35,4 +35,6 @@ Array: TypeAlias = Any  # a NumPy or a CuPy array
 Variable: TypeAlias = chainer.Variable
 State: TypeAlias = dict[str, Variable]
 
-__all__ = ["F", "L", "Array", "State", "Variable", "chainer"]
+to_cpu = chainer.backends.cuda.to_cpu  # either kind of array -> NumPy's
+
+__all__ = ["F", "L", "Array", "State", "Variable", "chainer", "to_cpu"]

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from rnnlm.compat import Array, F, State, Variable, chainer
+from rnnlm.compat import Array, F, State, Variable, chainer, to_cpu
 from rnnlm.model import LanguageModel
 from rnnlm.window import softmax_in_place
 
@@ -12,8 +12,6 @@ MOST_FLOATS = 2**24  # in y, (T, B, V), or in the gates, at a time
 LONG_SENTENCE = 500  # tokens: one that is longer is read alone, as a stream
 COLUMNS, LEGS, LEAST_COLUMN = 20, 32, 512  # see stream_log_probs
 SAME_STATE = 1e-4  # on PTB this moves the perplexity by under 1e-7 of itself
-
-to_cpu = chainer.backends.cuda.to_cpu
 
 
 def perplexity(log_probs: np.ndarray) -> float:
@@ -86,7 +84,7 @@ def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
         state, found = _read(model, padded[legs * leg + np.arange(leg + 1)[:, None]], state)
         log_probs[legs], stale[legs] = found.T, False
         for name, rows in before.items():
-            after: Array = to_cpu(state[name].array)
+            after = to_cpu(state[name].array)
             same = np.isclose(after, rows[legs + 1], SAME_STATE, SAME_STATE, equal_nan=True)
             stale[legs + 1] |= ~same.all(axis=1)
             rows[legs + 1] = after

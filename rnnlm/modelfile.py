@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from ptb_data import InputError, Vocabulary
-from rnnlm.compat import chainer
+from rnnlm.compat import to_cpu
 from rnnlm.model import LanguageModel
 from rnnlm.recipes import Recipe
 
@@ -52,7 +52,6 @@ def read(path: str | Path) -> ModelFile:
 
 
 def write(path: Path, model: LanguageModel, extra: dict[str, np.ndarray] | None = None) -> None:
-    to_cpu = chainer.backends.cuda.to_cpu
     arrays = {name[1:]: to_cpu(param.array) for name, param in model.namedparams()}
     arrays |= {
         "format_version": FORMAT_VERSION,

@@ -9,7 +9,7 @@ from rnnlm.parallel import array_module, in_parts
 
 THREAD_WORTHY = 2**21  # multiplications that repay handing work to a thread
 UNPACKED_LIMIT = 10**6  # multiplications up to which OpenBLAS (AVX-512) skips repacking
-CACHE_BYTES = 2**24
+CACHE_BYTES = 2**24  # of a matrix that stays in the shared cache from step to step
 
 
 def product(a: Array, b: Array, bias: Array | None = None) -> Array:

@@ -25,11 +25,11 @@ class Run(contextlib.AbstractContextManager["Run"]):
     def __init__(self, options: Options, model: LanguageModel, corpus: Corpus) -> None:
         self.options, self.model, self.corpus = options, model, corpus
         recipe = self.recipe = model.recipe
-        self.state = model.make_initial_state(recipe.batchsize)
-        self.position = checkpoint.Position(corpus.checksum())
         if options.saved:
             self.state, self.position = checkpoint.restore(options.saved, model, corpus.checksum())
         else:
+            self.state = model.make_initial_state(recipe.batchsize)
+            self.position = checkpoint.Position(corpus.checksum())
             model.fill_weights(corpus.train.ids)
         self.jump = len(corpus.train.ids) // recipe.batchsize
         if self.position.step > self.jump * recipe.epoch or self.epoch > recipe.epoch:
