@@ -23,8 +23,9 @@ def curves(axes: Axes) -> None:
     for path in sorted(DOCS.glob("logs/*.jsonl")):
         log = map(json.loads, path.read_text().splitlines())
         points = [(r["seconds"] / 60, r["validation_perplexity"]) for r in log if "lr" in r]
-        axes.plot(*zip(*points, strict=True), ".-", label=path.stem)
-    axes.set(xlabel="minutes", ylabel="validation perplexity", xlim=0, ylim=(70, 305))
+        axes.semilogx(*zip(*points, strict=True), ".-", label=path.stem)
+    axes.set(xlabel="minutes", ylabel="validation perplexity", ylim=(70, 305))
+    axes.xaxis.set_major_formatter("{x:g}")
 
 
 def gradient(axes: Axes, *paths: str) -> None:

@@ -15,7 +15,7 @@ class Reference(NamedTuple):
 
 
 REFERENCE = {
-    "blog": Reference(published=82.7, measured=None, band=0.03, curve_band=0.06),
+    "blog": Reference(published=82.7, measured=81.29, band=0.03, curve_band=0.06),
     "small": Reference(published=114.5, measured=111.08, band=0.03, curve_band=0.04),
     "medium": Reference(published=82.7, measured=None, band=0.03, curve_band=0.06),
     "large": Reference(published=78.4, measured=None, band=0.03, curve_band=0.06),
