@@ -9,8 +9,9 @@ Edit the first freely: commands compare the two on a tiny model, and go step by 
 from pathlib import Path
 
 from ptb_data import Vocabulary
-from rnnlm import device, modelfile, window
+from rnnlm import device, modelfile
 from rnnlm.compat import Array, F, L, State, Variable, chainer
+from rnnlm.fast import window
 from rnnlm.model import LanguageModel
 from rnnlm.recipes import Recipe
 

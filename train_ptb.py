@@ -7,10 +7,10 @@ import net
 from ptb_data import Corpus, Split, batch_window
 from rnnlm import cli, evaluation
 from rnnlm.compat import Variable
+from rnnlm.fast.sgd import SGD
 from rnnlm.model import LanguageModel
-from rnnlm.options import load_corpus, parse_options
-from rnnlm.run import Run
-from rnnlm.sgd import SGD
+from rnnlm.run.options import load_corpus, parse_options
+from rnnlm.run.run import Run
 
 
 def train(model: LanguageModel, corpus: Corpus, run: Run) -> None:

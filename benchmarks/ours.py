@@ -11,9 +11,9 @@ import train_ptb
 from ptb_data import batch_window
 from rnnlm import cli, evaluation
 from rnnlm.compat import State, Variable
-from rnnlm.options import load_corpus, parse_options
-from rnnlm.products import product
-from rnnlm.run import Run
+from rnnlm.fast.products import product
+from rnnlm.run.options import load_corpus, parse_options
+from rnnlm.run.run import Run
 
 
 class CountedRun(Run):

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from rnnlm.compat import Array, F, State, Variable, chainer, to_cpu
+from rnnlm.fast.window import softmax_in_place
 from rnnlm.model import LanguageModel
-from rnnlm.window import softmax_in_place
 
 MOST_FLOATS = 2**24  # in y, (T, B, V), or in the gates, at a time
 LONG_SENTENCE = 500  # tokens: one that is longer is read alone, as a stream

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 
 from ptb_data import Vocabulary
-from rnnlm.agreement import disagreement
 from rnnlm.compat import Array, L, State, Variable, chainer
+from rnnlm.fast.agreement import disagreement
 from rnnlm.recipes import Recipe
 
 

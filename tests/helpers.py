@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import train_ptb
-from rnnlm.run import Run
+from rnnlm.run.run import Run
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"

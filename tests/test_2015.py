@@ -8,9 +8,9 @@ from helpers import CALM, TINY, after_each_window, read_log, trace, train, weigh
 from numpy.testing import assert_allclose
 
 from rnnlm import device
-from rnnlm.agreement import dropout_from_host
+from rnnlm.fast.agreement import dropout_from_host
+from rnnlm.fast.sgd import SGD
 from rnnlm.recipes import PRESETS
-from rnnlm.sgd import SGD
 
 both_strides = pytest.mark.parametrize("stride", [[], ["--stepwise"]], ids=["window", "stepwise"])
 

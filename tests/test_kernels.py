@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rnnlm import cells, sgd, window
+from rnnlm.fast import cells, sgd, window
 
 cupy = pytest.importorskip("cupy", reason="compiling the kernels needs CuPy: see docs/gpu.md")
 

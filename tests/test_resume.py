@@ -24,7 +24,7 @@ from helpers import (
 )
 
 import train_ptb
-from rnnlm import run as run_module
+from rnnlm.run import run as run_module
 
 
 @pytest.fixture(scope="module")

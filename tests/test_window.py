@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import net
-from rnnlm import device, parallel, products, recurrence, window
-from rnnlm.agreement import disagreement, observe
+from rnnlm import device
 from rnnlm.compat import F, Variable, chainer
-from rnnlm.sgd import SGD
+from rnnlm.fast import parallel, products, recurrence, window
+from rnnlm.fast.agreement import disagreement, observe
+from rnnlm.fast.sgd import SGD
 
 sizes = st.integers(1, 9)
 

@@ -1,9 +1,9 @@
 """A recurrent layer over all T steps of a window, as one node of Chainer's graph."""
 
-from rnnlm import cells
 from rnnlm.compat import Array, Variable, chainer
-from rnnlm.parallel import array_module, count_parts, in_parts
-from rnnlm.products import product, repeated_product
+from rnnlm.fast import cells
+from rnnlm.fast.parallel import array_module, count_parts, in_parts
+from rnnlm.fast.products import product, repeated_product
 
 LEAST_ROWS = 8  # for a thread: with fewer it only waits for the weights
 THREAD_WORTHY = 2**22  # multiplications per step; below this, threads queue for the interpreter

@@ -12,7 +12,7 @@ from ptb_data import InputError
 from rnnlm import modelfile
 from rnnlm.compat import State, Variable, to_cpu
 from rnnlm.model import LanguageModel
-from rnnlm.options import Options
+from rnnlm.run.options import Options
 
 FILES = ("model.npz", "best.npz", "log.jsonl", "perplexity.png")
 

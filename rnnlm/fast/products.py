@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rnnlm.compat import Array
-from rnnlm.parallel import array_module, in_parts
+from rnnlm.fast.parallel import array_module, in_parts
 
 THREAD_WORTHY = 2**21  # multiplications that repay handing work to a thread
 UNPACKED_LIMIT = 10**6  # multiplications up to which OpenBLAS (AVX-512) skips repacking

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rnnlm.compat import Array, chainer
-from rnnlm.parallel import fused, in_blocks
+from rnnlm.fast.parallel import fused, in_blocks
 
 
 class SGD:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rnnlm.compat import Array, L, Variable, chainer
-from rnnlm.parallel import array_module, fused, in_blocks
-from rnnlm.products import product
-from rnnlm.recurrence import LSTMRecurrence, SigmoidRecurrence
+from rnnlm.fast.parallel import array_module, fused, in_blocks
+from rnnlm.fast.products import product
+from rnnlm.fast.recurrence import LSTMRecurrence, SigmoidRecurrence
 
 
 def dropouts(sites: int, ratio: float, like: Variable) -> list[Callable[[Variable], Variable]]:

@@ -10,7 +10,7 @@ One formula squashes them all, since sigmoid(z) = tanh(z / 2) / 2 + 1 / 2:
 from typing import Any
 
 from rnnlm.compat import Array
-from rnnlm.parallel import fused
+from rnnlm.fast.parallel import fused
 
 
 @fused

@@ -10,10 +10,11 @@ import time
 import numpy as np
 
 from ptb_data import Corpus, InputError
-from rnnlm import checkpoint, evaluation, modelfile, report
+from rnnlm import evaluation, modelfile
 from rnnlm.compat import Array, State, Variable
 from rnnlm.model import LanguageModel
-from rnnlm.options import Options
+from rnnlm.run import checkpoint, report
+from rnnlm.run.options import Options
 
 SECONDS_BETWEEN_LOOKS = 0.2  # at the losses: a GPU is waited for only then
 SECONDS_BETWEEN_PLOTS = 10

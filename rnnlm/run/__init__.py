@@ -1,0 +1,1 @@
+"""Bookkeeping around the loop: options, the output folder, checkpoints, progress and plots."""
