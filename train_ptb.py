@@ -6,7 +6,7 @@ import six
 import net
 from ptb_data import Corpus, Split, batch_window
 from rnnlm import cli, evaluation
-from rnnlm.compat import Variable
+from rnnlm.compat import Variable, chainer
 from rnnlm.fast.sgd import SGD
 from rnnlm.model import LanguageModel
 from rnnlm.run.options import load_corpus, parse_options
@@ -16,7 +16,9 @@ from rnnlm.run.run import Run
 def train(model: LanguageModel, corpus: Corpus, run: Run) -> None:
     """The loop of the post. `run` does the bookkeeping: progress, logs and checkpoints."""
     recipe = model.recipe
-    optimizer = SGD(model, recipe.weight_decay)
+    optimizer = SGD().setup(model)
+    optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(recipe.gradclip))
+    optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(recipe.weight_decay))
     train_data = model.xp.asarray(corpus.train.ids)  # xp is NumPy, or CuPy on a GPU
     batchsize, bprop_len = recipe.batchsize, recipe.bproplen
     jump = len(train_data) // batchsize  # steps in an epoch
@@ -47,8 +49,8 @@ def train(model: LanguageModel, corpus: Corpus, run: Run) -> None:
         accum_loss.backward()
         accum_loss.unchain_backward()
 
-        optimizer.clip_grads(recipe.gradclip)
-        optimizer.update(recipe.learning_rate(start, jump))
+        optimizer.lr = recipe.learning_rate(start, jump)
+        optimizer.update()
         run.end_window(state, accum_loss)
 
     run.end(evaluate(model, corpus.test))

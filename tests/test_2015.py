@@ -30,12 +30,12 @@ def replay(monkeypatch, expected, tolerance, *flags, stop=False):
             raise Enough
 
     after_each_window(monkeypatch, record)
-    clip_grads = SGD.clip_grads
-    monkeypatch.setattr(SGD, "clip_grads", lambda *args: norms.append(float(clip_grads(*args))))
+    grad_norm = SGD.grad_norm
+    monkeypatch.setattr(SGD, "grad_norm", lambda sgd: norms.append(grad_norm(sgd)) or norms[-1])
     with contextlib.suppress(Enough):
         train(*flags)
     assert_allclose(losses, expected["window_loss"], rtol=tolerance)
-    assert_allclose(norms, expected["grad_norm"], rtol=tolerance)
+    assert_allclose(list(map(float, norms)), expected["grad_norm"], rtol=tolerance)
 
 
 @both_strides

@@ -90,14 +90,12 @@ def test_update_equals_chainers(gpu, max_norm, decay, tied):
     for model in (ours, stock):
         observe(model, stepwise=False, limit=0.2)  # leaves weights and gradients
     assert ("/l3/W" in dict(ours.namedparams())) != tied
-    optimizer = chainer.optimizers.SGD(0.7).setup(stock)
-    optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(max_norm))
-    optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(decay))
-    optimizer.update()
-
-    sgd = SGD(ours.to_device(device.select(gpu)), decay)
-    assert 0.5 < sgd.clip_grads(max_norm) < 1e4
-    sgd.update(0.7)
+    sgd = SGD(0.7).setup(ours.to_device(device.select(gpu)))
+    assert 0.5 < sgd.grad_norm() < 1e4
+    for optimizer in (sgd, chainer.optimizers.SGD(0.7).setup(stock)):
+        optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(max_norm))
+        optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(decay))
+        optimizer.update()
     ours.to_device("@numpy")
     for mine, theirs in zip(ours.params(), stock.params(), strict=True):
         assert_allclose(mine.array, theirs.array, rtol=0, atol=1e-6)  # float32 sums in the norm

@@ -4,9 +4,11 @@ BLAS threads speed up products only, and spin afterwards on the cores that other
 these threads share out everything, and BLAS stays on one thread inside each of them.
 """
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -19,13 +21,33 @@ Result = TypeVar("Result")
 
 _blas = ThreadpoolController().select(user_api="blas")
 # As many as BLAS would use, but each thread costs a hand-over under the interpreter's lock.
-N_THREADS = min(16, max((library["num_threads"] for library in _blas.info()), default=1))
+# threadpoolctl does not know every BLAS, such as Apple's: then there is a thread per core.
+_threads = [library["num_threads"] for library in _blas.info()] or [os.cpu_count() or 1]
+N_THREADS = min(16, max(_threads))
 CACHE_FLOATS = 2**16  # a block and its temporaries stay in a core's own cache
 
 
 @functools.cache
 def _pool(pid: int) -> ThreadPoolExecutor:  # one for each process: threads do not survive a fork
     return ThreadPoolExecutor(N_THREADS)
+
+
+_lock = threading.Lock()
+_limits: list[Any] = []  # one for each call of in_parts that is under way, in any thread
+
+
+@contextlib.contextmanager
+def _blas_on_one_thread() -> Iterator[None]:
+    """The limit holds for the whole process, so the first caller sets it and the last lifts it."""
+    with _lock:
+        _limits.append(_limits[0] if _limits else _blas.limit(limits=1))
+    try:
+        yield
+    finally:
+        with _lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 def array_module(array: Array) -> Any:
@@ -42,7 +64,7 @@ def in_parts(xp: Any, work: Callable[[slice], Result], length: int, least: int) 
         return [work(slice(0, length))]
     n = count_parts(length, least)
     first, *rest = (slice(length * k // n, length * (k + 1) // n) for k in range(n))
-    with _blas.limit(limits=1):
+    with _blas_on_one_thread():
         others = [_pool(os.getpid()).submit(work, part) for part in rest]
         return [work(first), *(other.result() for other in others)]
 
