@@ -1,46 +1,42 @@
 """Write text with a trained model, by feeding each drawn word back in."""
 
 import itertools
-import sys
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
 import net
-from ptb_data import EOS, InputError, text
+from ptb_data import EOS, InputError, say
 from rnnlm import cli
 from rnnlm.compat import chainer, to_cpu
 from rnnlm.model import LanguageModel
-from rnnlm.recipes import POSITIVE, SEED, WHOLE
+from rnnlm.settings import POSITIVE, SEED, WHOLE
 
 
 def generate(
     model: LanguageModel,
     primetext: str = "",
-    length: int = 50,
+    length: int | None = None,
     seed: int | None = None,
     temperature: float = 1.0,
     top_k: int = 0,
     allow_unk: bool = False,
 ) -> Iterator[str]:
-    """The prompt and then `length` drawn tokens, as pieces of text. `top_k=1` is greedy."""
-    WHOLE.check("length", length)
+    """Pieces of text: the prompt, then `length` tokens or a few lines. `top_k=1` is greedy."""
+    WHOLE.check("length", length or 0)
     WHOLE.check("top_k", top_k)
     SEED.check("seed", seed or 0)
     POSITIVE.check("temperature", temperature)
     vocab, random = model.vocab, np.random.default_rng(seed)
-    prompt = list(text.token_stream(primetext.splitlines(), vocab.tokenizer))
-    if not primetext.endswith(("\n", "\r")):
-        prompt = prompt[:-1]  # the last line stays open
-        if vocab.tokenizer == "char" and prompt and primetext[-1].isspace():
-            prompt.append(" ")  # "the " must not go on as "there"
+    prompt = cut_prompt(model, primetext)
     if unknown := [token for token in dict.fromkeys(prompt) if token not in vocab.ids]:
-        print(f"note: unknown, read as <unk>: {' '.join(unknown)}", file=sys.stderr)
+        say(f"note: unknown, read as <unk>: {' '.join(unknown)}")
 
     def draw_tokens() -> Iterator[str]:
         state = model.make_initial_state(1)
         unread = list(vocab.encode([EOS, *prompt])[0])  # a sentence starts after <eos>
-        for _ in range(length):
+        while True:
             with chainer.no_backprop_mode(), chainer.using_config("type_check", False):
                 for word in unread:
                     x = model.xp.full(1, word, np.int32)
@@ -51,7 +47,35 @@ def generate(
             unread = [draw(scores, temperature, top_k, random)]
             yield vocab.tokens[unread[0]]
 
-    return text.join(itertools.chain(prompt, draw_tokens()), vocab.tokenizer)
+    if length is None:
+        drawn = a_few_lines(draw_tokens(), least=250 if model.recipe.tokens == "char" else 50)
+    else:
+        drawn = itertools.islice(draw_tokens(), length)
+    return vocab.tokenizer.join(itertools.chain(prompt, drawn))
+
+
+def cut_prompt(model: LanguageModel, primetext: str) -> list[str]:
+    """The prompt's tokens. Its last line stays open."""
+    *lines, last = re.split(r"\r\n|\r|\n", primetext)
+    recipe, prompt = model.recipe, []
+    for tokens in map(list, map(model.vocab.cut_typed, lines)):
+        if tokens or recipe.layout:
+            prompt += [*tokens, EOS]
+    prompt += model.vocab.cut_typed(last)
+    if recipe.tokens == "char" and not recipe.layout and last.strip() and last[-1].isspace():
+        prompt.append(" ")  # "the " must not go on as "there"
+    return prompt
+
+
+def a_few_lines(tokens: Iterator[str], least: int) -> Iterator[str]:
+    """Three whole lines, or more if they have under `least` tokens. A model may never end one."""
+    lines = 0
+    for count, token in enumerate(itertools.islice(tokens, 20 * least), start=1):
+        yield token
+        if token == EOS:
+            lines += 1
+            if lines >= 3 and count >= least:
+                return
 
 
 def draw(scores: np.ndarray, temperature: float, top_k: int, random: np.random.Generator) -> int:
@@ -69,7 +93,7 @@ def main(argv: list[str] | None) -> None:
     parser.add_model()
     add = parser.add_argument
     add("--primetext", "-p", default="", help="text to continue (default: none)")
-    add("--length", type=int, default=50, help="tokens to draw, line ends included (default 50)")
+    add("--length", type=int, help="tokens to draw, line ends included (default: a few lines)")
     add("--seed", "-s", type=int, help="for repeatable text (default: random)")
     add("--sample", type=int, default=1, help="0 or less: always take the likeliest token")
     add("--temperature", type=float, default=1.0, help="below 1 is safer, above 1 is wilder")

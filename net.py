@@ -8,27 +8,32 @@ Edit the first freely: commands compare the two on a tiny model, and go step by 
 
 from pathlib import Path
 
-from ptb_data import Vocabulary
+import numpy as np
+
+from ptb_data import Corpus, Vocabulary
 from rnnlm import device, modelfile
 from rnnlm.compat import Array, F, L, State, Variable, chainer
 from rnnlm.fast import window
-from rnnlm.model import LanguageModel
+from rnnlm.model import LanguageModel, find_network
 from rnnlm.recipes import Recipe
 
 
 class RNNLM(LanguageModel):
     """Two LSTM layers between an embedding and a softmax."""
 
-    def __init__(self, n_vocab: int, n_units: int, dropout: float = 0.5, tied: bool = False):
-        super().__init__(n_units, dropout, tied)
-        with self.init_scope():  # all weights are 0 until fill_weights, or a model file, sets them
-            self.embed = L.EmbedID(n_vocab, n_units, initialW=0)
-            self.l1_x = L.Linear(n_units, 4 * n_units, initialW=0)
-            self.l1_h = L.Linear(n_units, 4 * n_units, initialW=0)
-            self.l2_x = L.Linear(n_units, 4 * n_units, initialW=0)
-            self.l2_h = L.Linear(n_units, 4 * n_units, initialW=0)
-            self.l3 = L.Linear(n_units, n_vocab, initialW=0)
-        self.set_ends(self.embed, self.l3)
+    def __init__(
+        self, V: int, H: int, dropout: float = 0.5, tied: bool = False, init_range: float = 0.1
+    ):
+        super().__init__(H, dropout, tied)
+        noise = uniform(init_range)  # each link draws as it is made; this is the order of 2015
+        with self.init_scope():
+            self.embed = L.EmbedID(V, H, initialW=noise)
+            self.l1_h = L.Linear(H, 4 * H, initialW=noise, initial_bias=noise)
+            self.l1_x = L.Linear(H, 4 * H, initialW=noise, initial_bias=noise)
+            self.l2_h = L.Linear(H, 4 * H, initialW=noise, initial_bias=noise)
+            self.l2_x = L.Linear(H, 4 * H, initialW=noise, initial_bias=noise)
+            self.l3 = L.Linear(H, V, initialW=0 if tied else noise, initial_bias=noise)
+        self.set_ends(self.embed, self.l3)  # if tied, l3 uses the weights of embed
 
     def make_initial_state(self, batchsize: int) -> State:
         return self.zero_state(batchsize, "c1", "h1", "c2", "h2")  # (B, H) each
@@ -56,7 +61,7 @@ class RNNLM(LanguageModel):
     ) -> tuple[State, Variable]:
         """T calls of forward_one_step, a layer at a time. The loss is the sum of their losses."""
         h0_all = self.embed(x_data)  # (T, B) -> (T, B, H)
-        drop0, drop1, drop2 = window.dropouts(3, self.dropout * train, like=h0_all)
+        drop0, drop1, drop2 = window.dropouts(3, self.dropout if train else 0, like=h0_all)
         h1_in = window.linear(self.l1_x, drop0(h0_all))  # (T, B, 4H)
         h1_all, c1, h1 = window.lstm(h1_in, self.l1_h, state["c1"], state["h1"])
         h2_in = window.linear(self.l2_x, drop1(h1_all))
@@ -68,12 +73,15 @@ class RNNLM(LanguageModel):
 class SimpleRNN(LanguageModel):
     """The post's first model: one layer, and no gates."""
 
-    def __init__(self, n_vocab: int, n_units: int, dropout: float = 0.0, tied: bool = False):
-        super().__init__(n_units, dropout, tied)
+    def __init__(
+        self, V: int, H: int, dropout: float = 0.0, tied: bool = False, init_range: float = 0.1
+    ):
+        super().__init__(H, dropout, tied)
+        noise = uniform(init_range)
         with self.init_scope():
-            self.U = L.EmbedID(n_vocab, n_units, initialW=0)
-            self.W = L.Linear(n_units, n_units, nobias=True, initialW=0)
-            self.V = L.Linear(n_units, n_vocab, nobias=True, initialW=0)
+            self.U = L.EmbedID(V, H, initialW=noise)
+            self.V = L.Linear(H, V, nobias=True, initialW=0 if tied else noise)
+            self.W = L.Linear(H, H, nobias=True, initialW=noise)
         self.set_ends(self.U, self.V)
 
     def make_initial_state(self, batchsize: int) -> State:
@@ -93,18 +101,35 @@ class SimpleRNN(LanguageModel):
         self, x_data: Array, y_data: Array | None, state: State, train: bool = True
     ) -> tuple[State, Variable]:
         s_in = self.U(x_data)  # (T, B, H)
-        drop_in, drop_out = window.dropouts(2, self.dropout * train, like=s_in)
+        drop_in, drop_out = window.dropouts(2, self.dropout if train else 0, like=s_in)
         s_all, s = window.sigmoid_rnn(drop_in(s_in), self.W, state["s"])
         return {"s": s}, window.output(self.V, drop_out(s_all), y_data)
 
 
-def make_model(recipe: Recipe, vocab: Vocabulary, gpu: int = -1) -> LanguageModel:
-    network = {"lstm": RNNLM, "rnn": SimpleRNN}[recipe.network]
-    model = network(len(vocab), recipe.unit, recipe.dropout, recipe.tied)
-    model.recipe, model.vocab = recipe, vocab
+def uniform(limit: float) -> chainer.Initializer:
+    """First weights from -limit to limit: small, and unlike, or all units would learn the same."""
+    return chainer.initializers.Uniform(limit) if limit else chainer.initializers.Zero()
+
+
+def make_model(recipe: Recipe, vocab: Vocabulary, init_range: float) -> LanguageModel:
+    network = find_network(recipe.network, globals())  # any class in this file: gru for GRU
+    model = network(len(vocab), recipe.unit, recipe.dropout, recipe.tied, init_range)
+    return model.complete(recipe, vocab)
+
+
+def new_model(recipe: Recipe, corpus: Corpus, gpu: int = -1) -> LanguageModel:
+    """An untrained model. The seed decides its weights, and after them every dropout mask."""
+    np.random.seed(recipe.seed)
+    model = make_model(recipe, corpus.vocab, recipe.init_range)
+    _, output = model.ends
+    if recipe.unigram_bias and output.b is not None:  # not in the post
+        output.b.array[...] = np.log(corpus.frequencies())
     return model.to_device(device.select(gpu))
 
 
 def load_model(path: str | Path, gpu: int = -1) -> LanguageModel:
+    """The model in a file, or the best one in a run's folder."""
     saved = modelfile.read(path)
-    return saved.copy_weights_to(make_model(saved.recipe, saved.vocab, gpu))
+    model = make_model(saved.recipe, saved.vocab, init_range=0)
+    saved.copy_weights_to(model)
+    return model.to_device(device.select(gpu))

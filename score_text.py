@@ -1,18 +1,27 @@
 """Score text with a trained model: a row of numbers for each line."""
 
+import functools
+import itertools
 import json
-from collections.abc import Iterable, Iterator
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import net
-from ptb_data import EOS, InputError, read_lines, text
-from rnnlm import cli, evaluation
+from ptb_data import EOS, InputError, files
+from rnnlm import cli
+from rnnlm.fast.columns import stream_log_probs
+from rnnlm.fast.prefixes import sentence_log_probs
 from rnnlm.model import LanguageModel
+from rnnlm.perplexity import text_perplexity, unknown_word_share
+from rnnlm.settings import ENCODING
 
 CHUNK_TOKENS = 100_000  # read ahead, to find sentences that begin alike
+COLUMNS = ("log_prob", "tokens", "unknown", "perplexity")
 
 
 class Score(NamedTuple):
@@ -20,68 +29,118 @@ class Score(NamedTuple):
     tokens: int  # predicted, with the closing <eos>
     unknown: int  # of those tokens
     perplexity: float
-    token_log_probs: list[tuple[str, float]]
+    log_probs: np.ndarray
+    cut: Callable[[], Iterator[str]]  # gives the tokens again: kept, they would outweigh the text
+
+    def pairs(self) -> Iterator[tuple[str, float]]:
+        predicted = itertools.islice(self.cut(), 1, None)
+        return zip(predicted, map(float, self.log_probs), strict=True)
+
+    @property
+    def token_log_probs(self) -> list[tuple[str, float]]:
+        return list(self.pairs())
 
 
 def score(model: LanguageModel, lines: Iterable[str]) -> Iterator[Score]:
     """A score for each line: its tokens and a closing <eos>, read after <eos> from a zero state."""
     if isinstance(lines, str):
         raise TypeError("score takes a list of lines, not one string")
-    for chunk in _chunks([*text.tokenize(line, model.vocab.tokenizer), EOS] for line in lines):
-        ids, unknown = zip(*map(model.vocab.encode, chunk), strict=True)
-        yield from map(_make_score, chunk, unknown, evaluation.sentence_log_probs(model, list(ids)))
+
+    def cut(line: str) -> Iterator[str]:
+        return itertools.chain([EOS], model.vocab.cut_typed(line), [EOS])
+
+    def score_chunk() -> Iterator[Score]:
+        found = sentence_log_probs(model, [ids for _, ids, _ in chunk])
+        for (line, _, unknown), log_probs in zip(chunk, found, strict=True):
+            yield _make_score(model, log_probs, unknown[1:], functools.partial(cut, line))
+
+    chunk, size = [], 0
+    for line in lines:
+        ids, unknown = model.vocab.encode(cut(line))
+        chunk.append((line, ids, unknown))
+        size += len(ids)
+        if size >= CHUNK_TOKENS:
+            yield from score_chunk()
+            chunk, size = [], 0
+    yield from score_chunk()
 
 
 def score_stream(model: LanguageModel, lines: Iterable[str]) -> Score:
     """One score for all lines as training evaluates them: every token but the first, in one go."""
-    tokens = list(text.token_stream(lines, model.vocab.tokenizer))
-    if not tokens:
+    if isinstance(lines, str):
+        raise TypeError("score_stream takes a list of lines, not one string")
+    text = "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+    cut = functools.partial(model.vocab.tokenizer.stream, text)
+    ids, unknown = model.vocab.encode(cut())
+    if len(ids) < 2:
         raise InputError("there is no text to score")
-    ids, unknown = model.vocab.encode(tokens)
-    return _make_score(tokens[1:], unknown[1:], evaluation.stream_log_probs(model, ids))
+    row = _make_score(model, stream_log_probs(model, ids), unknown[1:], cut)
+    return row._replace(perplexity=text_perplexity(row.log_probs, unknown[1:]))
 
 
-def _make_score(tokens: list[str], unknown: np.ndarray, log_probs: np.ndarray) -> Score:
-    total, perplexity = float(log_probs.sum(dtype=np.float64)), evaluation.perplexity(log_probs)
-    pairs = list(zip(tokens, log_probs.tolist(), strict=True))
-    return Score(total, len(tokens), int(unknown.sum()), perplexity, pairs)
+def _make_score(
+    model: LanguageModel, log_probs: np.ndarray, unknown: np.ndarray, cut: Callable
+) -> Score:
+    if n_unknown := int(np.count_nonzero(unknown)):
+        log_probs[unknown] += unknown_word_share(model.vocab)
+    total, n = float(log_probs.sum(dtype=np.float64)), len(log_probs)
+    return Score(total, n, n_unknown, float(np.exp(-total / n)), log_probs, cut)
 
 
-def _chunks(sentences: Iterable[list[str]]) -> Iterator[list[list[str]]]:
-    chunk, size = [], 0
-    for sentence in sentences:
-        chunk.append(sentence)
-        size += len(sentence)
-        if size >= CHUNK_TOKENS:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
+def print_row(row: Score, key: list[str], as_json: bool) -> None:
+    """`key` has the line's id, or nothing."""
+    if not as_json:
+        print(
+            *key, f"{row.log_prob:.6f}\t{row.tokens}\t{row.unknown}\t{row.perplexity:.4f}", sep="\t"
+        )
+        return
+    fields = dict(zip(["id"], key, strict=False)) | dict(zip(COLUMNS, row, strict=False))
+    print(json.dumps(fields, ensure_ascii=False)[:-1], end=', "token_log_probs": [')
+    pairs, separator = row.pairs(), ""
+    while some := list(itertools.islice(pairs, CHUNK_TOKENS)):  # a row may have millions
+        print(separator, json.dumps(some, ensure_ascii=False)[1:-1], sep="", end="")
+        separator = ", "
+    print("]}")
+
+
+def keyed_rows(
+    model: LanguageModel, lines: list[str], ids: bool
+) -> Iterable[tuple[Score, list[str]]]:
+    if not ids:
+        return ((row, []) for row in score(model, lines))
+    fields = [[*re.split(r"\s", line.lstrip(), maxsplit=1), ""] for line in lines]
+    return zip(score(model, [f[1] for f in fields]), [f[:1] for f in fields], strict=True)
 
 
 @cli.command
 def main(argv: list[str] | None) -> None:
     parser = cli.Parser(__doc__)
     parser.add_model()
-    parser.add_encoding()
     add = parser.add_argument
     add("file", nargs="?", default="-", help="one sentence a line (default: standard input)")
+    add("--encoding", default="utf-8", help="of the text (default utf-8)")
     add("--json", action="store_true", help="JSON Lines, with each token's log probability")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--ids", action="store_true", help="a line's first field is its key, and is not scored")
     add("--stream", action="store_true", help="one row for the whole text, as training evaluates")
     args = parser.parse_args(argv)
+    ENCODING.check("encoding", args.encoding)
 
     model = net.load_model(args.model, args.gpu)
-    lines = read_lines(None if args.file == "-" else Path(args.file), args.encoding)
-    scores = iter([score_stream(model, lines)]) if args.stream else score(model, lines)
-    row = next(scores, None)  # unreadable input fails here, before the header
+    path = None if args.file == "-" else Path(args.file)
+    batches: Iterator[Iterable[tuple[Score, list[str]]]]
+    if args.stream:
+        batches = iter([[(score_stream(model, [files.read_text([path], args.encoding)]), [])]])
+    else:
+        lines = files.read_batches(path, args.encoding)
+        batches = (keyed_rows(model, batch, args.ids) for batch in lines)
+    first = next(batches, [])  # unreadable input fails here, before the header
     if not args.json:
-        print(*Score._fields[:4], sep="\t")
-    while row:
-        if args.json:
-            print(json.dumps(row._asdict(), ensure_ascii=False))
-        else:
-            print(f"{row.log_prob:.6f}\t{row.tokens}\t{row.unknown}\t{row.perplexity:.4f}")
-        row = next(scores, None)
+        print(*(["id"] if args.ids else []), *COLUMNS, sep="\t")
+    for rows in itertools.chain([first], batches):
+        for row, key in rows:
+            print_row(row, key, args.json)
+        sys.stdout.flush()  # a program may be waiting for this answer before it writes again
 
 
 if __name__ == "__main__":

@@ -1,43 +1,50 @@
 """Train a language model by truncated backpropagation through time. Read net.py first."""
 
+import math
+from typing import Any
+
 import numpy as np
 import six
 
 import net
-from ptb_data import Corpus, Split, batch_window
-from rnnlm import cli, evaluation
-from rnnlm.compat import Variable, chainer
+from ptb_data import Corpus, batch_window
+from rnnlm import cli
+from rnnlm.compat import chainer, to_cpu
+from rnnlm.fast import columns
+from rnnlm.fast.agreement import choose_stride
 from rnnlm.fast.sgd import SGD
 from rnnlm.model import LanguageModel
-from rnnlm.run.options import load_corpus, parse_options
+from rnnlm.muon import Muon
+from rnnlm.recipes import Recipe
+from rnnlm.run import options
 from rnnlm.run.run import Run
 
 
-def train(model: LanguageModel, corpus: Corpus, run: Run) -> None:
+def loop(model: LanguageModel, optimizer: chainer.Optimizer, corpus: Corpus, run: Run) -> None:
     """The loop of the post. `run` does the bookkeeping: progress, logs and checkpoints."""
     recipe = model.recipe
-    optimizer = SGD().setup(model)
-    optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(recipe.gradclip))
-    optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(recipe.weight_decay))
     train_data = model.xp.asarray(corpus.train.ids)  # xp is NumPy, or CuPy on a GPU
     batchsize, bprop_len = recipe.batchsize, recipe.bproplen
     jump = len(train_data) // batchsize  # steps in an epoch
     n_steps = jump * recipe.epoch
     state = run.state  # make_initial_state's zeros, unless the run is resumed; never reset
 
+    def an_epoch_ends_before(step: int) -> bool:
+        return not run.finished and (run.epoch + 1) * jump < step
+
     for start in six.moves.range(run.position.step, n_steps + 1, bprop_len):
         end = start + bprop_len
 
         # Weights change only when a window ends, so an epoch that ends sooner is validated now.
-        while run.epoch < recipe.epoch and (run.epoch + 1) * jump < end:
-            run.end_epoch(evaluate(model, corpus.valid))
-        if end > n_steps:
+        while an_epoch_ends_before(end):
+            run.end_epoch(evaluate(model, corpus.valid.ids))
+        if run.finished:
             break
 
         # Forward: add up the losses of bprop_len steps. Each step extends the graph.
         x_window, y_window = batch_window(train_data, batchsize, start, end)  # (T, B) each
         if model.stepwise:
-            accum_loss: Variable = 0
+            accum_loss = chainer.Variable(model.xp.zeros((), np.float32))
             for x_batch, y_batch in zip(x_window, y_window, strict=True):  # (B,) each
                 state, loss_i = model.forward_one_step(x_batch, y_batch, state)
                 accum_loss += loss_i
@@ -49,28 +56,67 @@ def train(model: LanguageModel, corpus: Corpus, run: Run) -> None:
         accum_loss.backward()
         accum_loss.unchain_backward()
 
-        optimizer.lr = recipe.learning_rate(start, jump)
-        optimizer.update()
+        run.scale_rate(schedule(recipe, start, jump))
+        optimizer.update()  # clips first
         run.end_window(state, accum_loss)
 
-    run.end(evaluate(model, corpus.test))
+
+def make_optimizer(model: LanguageModel) -> chainer.Optimizer:
+    """Any of chainer.optimizers will do. SGD is Chainer's, only faster: W -= lr * gradient."""
+    recipe = model.recipe
+    if recipe.optimizer == "muon":  # not in the post; it decays the weights itself
+        optimizer = Muon(recipe.lr, recipe.weight_decay)
+    else:
+        optimizer = SGD(recipe.lr)
+    optimizer.setup(model)
+    optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(recipe.gradclip))
+    if recipe.weight_decay and not isinstance(optimizer, Muon):
+        optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(recipe.weight_decay))
+    return optimizer
 
 
-def evaluate(model: LanguageModel, split: Split) -> np.ndarray:
+def schedule(recipe: Recipe, start: int, jump: int) -> float:
+    """The share of the first learning rate that is left in the window starting at step `start`."""
+    if recipe.schedule == "divide":
+        epoch = (start + recipe.bproplen - 1) // jump + 1  # as in 2015, that of its last step
+        return float(recipe.decay) ** -max(0, epoch - math.ceil(recipe.steady_epochs))
+    if start <= recipe.steady_epochs * jump:
+        return 1.0
+    return (recipe.epoch - start / jump) / (recipe.epoch - recipe.steady_epochs)  # linear
+
+
+def evaluate(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
     """ln P(word | all words before it) for each word but the first. Perplexity is exp(-mean).
 
-    The split is one stream, read from a zero state and without dropout.
+    The text is one stream, read from a zero state and without dropout.
     """
-    return evaluation.stream_log_probs(model, split.ids)
+    if not model.stepwise:
+        return columns.stream_log_probs(model, ids)  # the same numbers, faster
+    words = model.xp.asarray(ids).reshape(-1, 1)  # a batch of 1
+    log_probs = model.xp.empty(len(ids) - 1, np.float32)
+    state = model.make_initial_state(1)
+    with chainer.no_backprop_mode():
+        for i in six.moves.range(len(ids) - 1):
+            state, loss = model.forward_one_step(words[i], words[i + 1], state, train=False)
+            log_probs[i] = -loss.array
+    return to_cpu(log_probs)
+
+
+def train(**flags: Any) -> tuple[LanguageModel, list[dict[str, Any]]]:
+    """Run as the command does: train(preset="small", epoch=1). Returns the model and its log."""
+    chosen, corpus = options.choose(flags)
+    model = net.new_model(chosen.recipe, corpus, chosen.gpu)
+    choose_stride(model, chosen.stepwise)  # a window at a time, if that gives the steps' numbers
+    optimizer = make_optimizer(model)
+    with Run(chosen, corpus, model, optimizer) as run:  # --resume and --init-from load weights
+        loop(model, optimizer, corpus, run)
+        log = run.test(evaluate)
+    return model, log
 
 
 @cli.command
 def main(argv: list[str] | None) -> None:
-    options = parse_options(argv)
-    corpus = load_corpus(options)
-    model = net.make_model(options.recipe, corpus.vocab, options.gpu)
-    with Run(options, model, corpus) as run:  # fills the weights at random, or from a checkpoint
-        train(model, corpus, run)
+    train(**options.parse(argv))
 
 
 if __name__ == "__main__":

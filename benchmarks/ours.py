@@ -8,11 +8,12 @@ import gentxt
 import net
 import score_text
 import train_ptb
-from ptb_data import batch_window
-from rnnlm import cli, evaluation
+from ptb_data import batch_window, load_corpus
+from rnnlm import cli
 from rnnlm.compat import State, Variable
+from rnnlm.fast.agreement import choose_stride
 from rnnlm.fast.products import product
-from rnnlm.run.options import load_corpus, parse_options
+from rnnlm.run import options
 from rnnlm.run.run import Run
 
 
@@ -34,12 +35,13 @@ class Contender:
         """`source` is a model file, or the flags of a run, which saves its first weights."""
         cli.keep_freed_memory()
         if isinstance(source, Path):
-            self.model, self.corpus = net.load_model(source, gpu), load_corpus(parse_options([]))
+            self.model, self.corpus = net.load_model(source, gpu), load_corpus()
             return
-        options = parse_options([*source, "--gpu", str(gpu)])
-        self.corpus = load_corpus(options)
-        self.model = net.make_model(options.recipe, self.corpus.vocab, gpu)
-        self.run = CountedRun(options, self.model, self.corpus)
+        chosen, self.corpus = options.choose(options.parse([*source, "--gpu", str(gpu)]))
+        self.model = net.new_model(chosen.recipe, self.corpus, gpu)
+        choose_stride(self.model, chosen.stepwise)
+        self.optimizer = train_ptb.make_optimizer(self.model)
+        self.run = CountedRun(chosen, self.corpus, self.model, self.optimizer)
         with contextlib.redirect_stderr(io.StringIO()):
             self.run.__enter__()
 
@@ -52,10 +54,10 @@ class Contender:
     def train(self, windows: int) -> None:
         self.run.windows_left = windows
         with contextlib.suppress(StopIteration), contextlib.redirect_stderr(io.StringIO()):
-            train_ptb.train(self.model, self.corpus, self.run)
+            train_ptb.loop(self.model, self.optimizer, self.corpus, self.run)
 
     def evaluate(self, tokens: int) -> float:
-        return float(evaluation.stream_log_probs(self.model, self.corpus.valid.ids[:tokens]).mean())
+        return float(train_ptb.evaluate(self.model, self.corpus.valid.ids[:tokens]).mean())
 
     def score(self, lines: list[str]) -> float:
         return sum(row.log_prob for row in score_text.score(self.model, lines))

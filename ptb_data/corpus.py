@@ -1,23 +1,20 @@
 """PTB, a folder or a single file -> three splits of ids and their vocabulary."""
 
+import dataclasses
 import hashlib
 import itertools
-import re
-import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptb_data.ptb import is_ptb, ptb_text
-from ptb_data.text import EOS, InputError, read_lines, token_stream
-from ptb_data.vocabulary import Vocabulary, choose_vocabulary
-
-SPLITS = ("train", "valid", "test")
-MAX_FILE_BYTES = 500_000_000
-UNSPACED_SCRIPTS = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Thai, kana, kanji
+from ptb_data import files, ptb
+from ptb_data.files import SPLITS
+from ptb_data.messages import InputError, say
+from ptb_data.text import EOS, UNK, UNSPACED_SCRIPTS, Tokenizer
+from ptb_data.vocabulary import Vocabulary, choose_tokens
 
 
 class Split(NamedTuple):
@@ -30,6 +27,8 @@ class Corpus(NamedTuple):
     train: Split
     valid: Split
     test: Split
+    prepared: bool  # the training text contains <unk>, as PTB and WikiText do; else it is raw
+    min_count: int
 
     def checksum(self) -> str:
         """Equal for two corpora when a model cannot tell them apart."""
@@ -38,68 +37,69 @@ class Corpus(NamedTuple):
             digest.update(hashlib.sha256(split.ids.data).digest())
         return digest.hexdigest()
 
+    def frequencies(self) -> np.ndarray:
+        """Each token's share of the training text. One that is not there counts once."""
+        return np.bincount(self.train.ids, minlength=len(self.vocab)).clip(1) / len(self.train.ids)
+
 
 def load_corpus(
-    path: Path | None = None,
-    tokenizer: str = "word",
+    path: str | Path | None = None,
     encoding: str = "utf-8",
+    known: Sequence[str] = (),
     max_vocab: int = 0,
-    min_count: int = 1,
+    min_count: int | None = None,
+    **cutting: Any,
 ) -> Corpus:
-    """PTB if `path` is None. A single file is cut 90 : 5 : 5. A `max_vocab` of 0 is no limit."""
+    """PTB if `path` is None. One text is cut 90 : 5 : 5. A `max_vocab` of 0 is no limit.
+
+    The vocabulary starts with `known`. `cutting` has fields of Tokenizer; those left out, and
+    `min_count`, follow from the kind of text.
+    """
+    groups = [] if path is None else files.find_files(Path(path))
+    texts = [files.read_text(group, encoding) for group in groups] or [*map(ptb.ptb_text, SPLITS)]
+    for name, (file, *_), text in zip(SPLITS, groups, texts, strict=False):
+        if file.name == f"ptb.{name}.txt" and not ptb.is_ptb(name, text.encode()):
+            say(f"note: {file} lacks PTB's SHA-256 checksum, so reference figures do not apply")
+
+    prepared = UNK in texts[0] or " ".join(UNK) in texts[0]  # the latter in ptb.char.train.txt
+    kind = cutting.get("tokens", "word" if prepared else "prose")
+    wikitext = bool(groups) and groups[0][0].name.startswith("wiki.")  # counted with empty lines
+    layout = wikitext or (kind == "char" and not prepared)
+    tokenizer = Tokenizer(**{"tokens": kind, "layout": layout} | cutting)
+
     numbers: dict[str, int] = defaultdict(itertools.count().__next__)  # the next free index
-
-    def number(lines: Iterable[str]) -> np.ndarray:
-        return np.fromiter(map(numbers.__getitem__, token_stream(lines, tokenizer)), np.int32)
-
-    if path is None:
-        parts = [number(ptb_text(split).splitlines()) for split in SPLITS]
-    elif path.is_dir():
-        files = [_find_split(path, split) for split in SPLITS]
-        parts = [number(read_lines(file, encoding)) for file in files]
-    else:
-        whole = number(read_lines(_check_size(path), encoding))
-        parts = np.split(whole, [len(whole) * 18 // 20, len(whole) * 19 // 20])
+    streams = map(tokenizer.stream, texts)
+    parts = [np.fromiter(map(numbers.__getitem__, stream), np.int32) for stream in streams]
+    if len(parts) == 1:
+        parts = np.split(parts[0], [len(parts[0]) * 18 // 20, len(parts[0]) * 19 // 20])
+    if prepared and kind == "word" and "ptb_spelling" not in cutting:
+        tokenizer = dataclasses.replace(tokenizer, ptb_spelling=ptb.all_from_ptb(numbers))
 
     tokens = list(numbers)
     counts = np.bincount(parts[0])  # the training part's tokens have the first numbers
     train_tokens = tokens[: len(counts)]
-    if tokenizer == "word":
+    if kind in ("word", "prose"):
         _check_spaced(path, train_tokens, counts)
-    for split, part in zip(SPLITS, parts, strict=True):
-        if len(part) < 2:
-            raise InputError(
-                f"the {split} split of {path} is empty or too short: each split needs "
-                "at least 2 tokens, and a single file at least 40"
-            )
-    vocab = choose_vocabulary(train_tokens, counts, tokenizer, max_vocab, min_count)
+    if min_count is None:
+        # Words seen once stand in for those never seen, unless they are most of the text.
+        words = len(parts[0]) - np.count_nonzero(parts[0] == numbers.get(EOS))
+        min_count = 1 if prepared or np.count_nonzero(counts == 1) > words / 2 else 2
+    vocab = Vocabulary(choose_tokens(train_tokens, counts, max_vocab, min_count, known), tokenizer)
     ids, unknown = vocab.encode(tokens)
-    return Corpus(vocab, *(Split(ids[part], unknown[part]) for part in parts))
+    train, valid, test = splits = [Split(ids[part], unknown[part]) for part in parts]
+    for name, split in zip(SPLITS, splits, strict=True):
+        if split.unknown[1:].all():
+            raise InputError(
+                f"the {name} split of {path} is empty, too short or all unknown words: each split "
+                "needs at least 2 tokens, and a single text at least 40"
+            )
+    vocab.unk_count = int(np.count_nonzero(train.ids == vocab.unk))
+    return Corpus(vocab, train, valid, test, prepared, min_count)
 
 
-def _find_split(folder: Path, split: str) -> Path:
-    plain, ptb = folder / f"{split}.txt", folder / f"ptb.{split}.txt"
-    if plain.exists():
-        return _check_size(plain)
-    if not ptb.exists():
-        raise InputError(f"{folder} needs {plain.name} (or {ptb.name})")
-    if not is_ptb(split, _check_size(ptb).read_bytes()):
-        print(
-            f"note: {ptb} lacks PTB's SHA-256 checksum, so reference perplexities do not apply",
-            file=sys.stderr,
-        )
-    return ptb
-
-
-def _check_size(file: Path) -> Path:
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{file} is over the limit of {MAX_FILE_BYTES // 10**6} MB for a file")
-    return file
-
-
-def _check_spaced(path: Path | None, tokens: list[str], counts: np.ndarray) -> None:
+def _check_spaced(path: str | Path | None, tokens: list[str], counts: np.ndarray) -> None:
     """Refuse text whose "words" are clauses: Japanese words average under two characters."""
-    lengths = np.array([len(token) * (token != EOS) for token in tokens])
-    unspaced = counts * [bool(UNSPACED_SCRIPTS.search(token)) for token in tokens]
-    if unspaced @ lengths > max(counts @ lengths / 2, 4.5 * unspaced.sum()):
+    lengths = np.array([0 if token == EOS else len(token) for token in tokens])
+    unspaced = np.where([bool(UNSPACED_SCRIPTS.search(token)) for token in tokens], counts, 0)
+    if unspaced @ lengths > max(counts @ lengths / 2, 3.5 * unspaced.sum()):
         raise InputError(f"{path} has no spaces between words; use --tokens mecab or --tokens char")

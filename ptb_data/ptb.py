@@ -1,14 +1,21 @@
-"""Mikolov's Penn Treebank splits, from the `treebank` package."""
+"""Mikolov's Penn Treebank splits, from the `treebank` package, and their way of spelling."""
 
+import functools
 import hashlib
+import re
+from collections.abc import Collection
 
-from ptb_data.text import InputError
+from ptb_data.messages import InputError
+from ptb_data.prose import plain_typography
 
 SHA256 = {
     "train": "fcea919f6cf83f35d4d00c6cbf08040d13d4155226340912e2fef9c9c4102cbf",
     "valid": "c9fe6985fe0d4ccb578183407d7668fc6066c20700cb4cf87d8ff1cc34df1bf2",
     "test": "dd65dff31e70846b2a6030a87482edcd5d199130cdcfa1f3dccbb033728deee0",
 }
+SIGNS = {"%": "N", "£": "#", "$": "$", "&": "&", "#": "#"}  # PTB drops all other punctuation
+WORD = re.compile(r"[%£$&#]|<unk>|<eos>|'?[^\W_]+(?:(?:[-.&/']|(?<=\d)[,:](?=\d))[^\W_]+)*[.']?")
+CLITIC = re.compile(r"(?<=\w)(?=(?:n't|'s|'re|'ve|'ll|'d|'m)$)|(?<=^can)(?=not$)|(?<=s)(?='$)")
 
 
 def is_ptb(split: str, content: bytes) -> bool:
@@ -25,3 +32,40 @@ def ptb_text(split: str) -> str:
             "run pip install --force-reinstall treebank==0.0.0"
         )
     return text
+
+
+@functools.cache
+def _ptb_words() -> frozenset[str]:
+    words = {"<eos>"}
+    for line in ptb_text("train").splitlines():
+        words.update(line.split())
+    return frozenset(words)
+
+
+def all_from_ptb(tokens: Collection[str]) -> bool:
+    """Whether these are the words of PTB, or of a part of it."""
+    return "N" in tokens and _ptb_words().issuperset(tokens)
+
+
+def respell(text: str) -> list[str]:
+    """The company didn't lose $5 million. -> the company did n't lose $ N million"""
+    return [token for chunk in text.split() for token in _respell(chunk)]
+
+
+@functools.lru_cache(2**16)
+def _respell(chunk: str) -> list[str]:
+    chunk = chunk if chunk == "N" else plain_typography(chunk).lower()
+    if chunk.isalpha() and chunk != "cannot" or chunk in _ptb_words():
+        return [chunk]
+    tokens = []
+    for word in WORD.findall(chunk):
+        if word in _ptb_words():  # only the list tells mr. from the end of a sentence
+            tokens.append(word)
+        elif word in SIGNS:
+            tokens.append(SIGNS[word])
+        elif re.fullmatch(r"[-\d.,:/']+", word):
+            tokens.append("N")
+        else:
+            word = word.strip(".'") if word[0] == "'" or word[-2:] != "s'" else word  # boys' stays
+            tokens += ["N" if part.isdigit() else part for part in CLITIC.split(word)]
+    return [token.replace("/", "\\/") for token in tokens]

@@ -1,34 +1,93 @@
-"""Files -> lines -> tokens, and tokens back to text."""
+"""Text -> tokens, and tokens back to text."""
 
+import dataclasses
 import functools
+import itertools
 import re
-import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any
+
+from ptb_data import markup, prose, ptb
+from ptb_data.messages import InputError
 
 EOS = "<eos>"
 UNK = "<unk>"
+KINDS = ("prose", "word", "char", "mecab")
+LONG_LINE = 20_000  # characters: a longer one is cut a piece at a time, to save memory
+UNSPACED_SCRIPTS = re.compile("[\u0e00-\u0e7f\u3005\u3040-\u30ff\u3400-\u9fff]")  # Thai, CJK
 
 
-class InputError(ValueError):
-    """Something that the user can put right. Commands print it as one line."""
+@dataclasses.dataclass(frozen=True)
+class Tokenizer:
+    """How a model's text is cut. Each field is a flag: see rnnlm/recipes.py."""
+
+    tokens: str = "word"
+    layout: bool = False
+    markup: bool = False
+    ptb_spelling: bool = False
+
+    def cut(self, line: str) -> Iterable[str]:
+        line = unicodedata.normalize("NFC", line.rstrip("\r\n").replace("\ufeff", ""))
+        if not self.markup:
+            line = markup.without_annotations(line)
+        if self.tokens == "char":
+            return line if self.layout else _single_spaced(line)
+        if not self.markup:
+            line = markup.SENTENCE_MARKER.sub(" ", line)
+        if self.tokens == "mecab":
+            return _japanese_words(line)
+        split: Callable[[str], list[str]] = prose.split if self.tokens == "prose" else str.split
+        if self.ptb_spelling:
+            split = ptb.respell
+        if len(line) <= LONG_LINE:
+            return split(line)
+        pieces = re.finditer(rf".{{1,{LONG_LINE}}}\S*", line, re.DOTALL)
+        return itertools.chain.from_iterable(split(piece[0]) for piece in pieces)
+
+    def stream(self, text: str) -> Iterator[str]:
+        """The tokens of a whole text, with <eos> after each line that counts."""
+        if not self.markup:
+            text = markup.without_boilerplate(text)
+        for line in re.finditer(r".+\n?|\n", text):
+            tokens = iter(self.cut(line[0]))
+            if first := next(tokens, None):
+                yield first
+                yield from tokens
+            if first or self.layout:
+                yield EOS
+
+    def join(self, tokens: Iterable[str]) -> Iterator[str]:
+        """A piece of text per token, with a space before it where cutting took one out."""
+        previous = EOS
+        for token in tokens:
+            piece = token.strip(prose.JOINER) if self.tokens == "prose" else token
+            if token == EOS:
+                yield "\n"
+            elif previous != EOS and self._has_space_between(previous, token):
+                yield " " + piece
+            else:
+                yield piece
+            previous = token
+
+    def _has_space_between(self, left: str, right: str) -> bool:
+        if self.tokens == "prose":
+            return prose.has_space_between(left, right)
+        if self.tokens == "mecab":
+            after_mark = left[-1] in prose.CLOSING and right[0].isalpha()
+            after_word = unicodedata.category(left[-1])[0] in "LMN" and right[0].isalnum()
+            return (after_word or after_mark) and not UNSPACED_SCRIPTS.search(left[-1] + right[0])
+        return self.tokens == "word"
 
 
-def read_lines(path: Path | None, encoding: str) -> Iterator[str]:
-    """The lines of a file, or of standard input if `path` is None."""
-    try:
-        with open(path or sys.stdin.fileno(), encoding=encoding, closefd=bool(path)) as file:
-            for line in file:
-                if "\0" in line:  # UTF-16 without a BOM decodes as UTF-8 full of NULs
-                    raise UnicodeError
-                yield line
-    except UnicodeError:
-        raise InputError(
-            f"{path or 'standard input'} is not {encoding} text; "
-            "name its encoding with --encoding (such as cp932, utf-16 or latin-1)"
-        ) from None
+def _single_spaced(line: str) -> str:
+    return re.sub(r"\s{2,}|[^\S ]", " ", line.strip())
+
+
+def _japanese_words(line: str) -> Iterator[str]:
+    # MeCab crashes on very long input, so it gets pieces that end at a full stop or a space.
+    for piece in re.finditer(r".{1,2000}(?:[。 ]|$)|.{2000}", _single_spaced(line)):
+        yield from [word.surface for word in _tagger()(piece[0])]
 
 
 @functools.cache
@@ -40,43 +99,3 @@ def _tagger() -> Any:
         raise InputError("mecab tokens need: pip install fugashi unidic-lite") from None
     # Named outright: another dictionary on the machine would cut words differently.
     return fugashi.GenericTagger(f'-d "{unidic_lite.DICDIR}" -r "{unidic_lite.DICDIR}/mecabrc"')
-
-
-def _split_chars(line: str) -> list[str]:
-    return list(" ".join(line.split()))
-
-
-def _split_mecab(line: str) -> list[str]:
-    # MeCab crashes on very long input, so it gets pieces that end at a full stop or a space.
-    pieces = re.findall(r".{1,2000}(?:[。 ]|$)|.{2000}", " ".join(line.split()))
-    return [word.surface for piece in pieces for word in _tagger()(piece)]
-
-
-TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
-    "word": str.split,
-    "char": _split_chars,
-    "mecab": _split_mecab,
-}
-
-
-def tokenize(line: str, tokenizer: str) -> list[str]:
-    return TOKENIZERS[tokenizer](unicodedata.normalize("NFC", line.replace("\ufeff", "")))
-
-
-def token_stream(lines: Iterable[str], tokenizer: str) -> Iterator[str]:
-    """The tokens of all lines that have any, with <eos> after each line."""
-    for line in lines:
-        if tokens := tokenize(line, tokenizer):
-            yield from tokens
-            yield EOS
-
-
-def join(tokens: Iterable[str], tokenizer: str) -> Iterator[str]:
-    """A piece of text per token, with a space before it where the tokenizer took one out."""
-    previous = EOS
-    for token in tokens:
-        edge = previous[-1] + token[0]
-        latin = tokenizer == "mecab" and edge.isascii() and edge.isalnum()
-        spaced = previous != EOS and (tokenizer == "word" or latin)
-        yield "\n" if token == EOS else " " * spaced + token
-        previous = token

@@ -1,18 +1,21 @@
 """Tokens <-> ids."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ptb_data.text import EOS, UNK
+from ptb_data.prose import JOINER
+from ptb_data.text import EOS, UNK, Tokenizer
 
 
 class Vocabulary:
-    """The tokens that a model knows, in id order, and the name of the tokenizer that cut them."""
+    """The tokens that a model knows, in id order, and the tokenizer that cut them."""
 
-    def __init__(self, tokens: list[str], tokenizer: str = "word") -> None:
+    def __init__(self, tokens: list[str], tokenizer: Tokenizer, unk_count: int = 0) -> None:
         self.tokens = tokens
         self.tokenizer = tokenizer
+        self.unk_count = unk_count  # of <unk> in the training text
         self.ids = {token: index for index, token in enumerate(tokens)}
         self.eos, self.unk = self.ids[EOS], self.ids[UNK]
 
@@ -26,16 +29,30 @@ class Vocabulary:
         ids[unknown] = self.unk
         return ids, unknown
 
+    def cut_typed(self, line: str) -> Iterator[str]:
+        """The tokens of a typed line. One known only in another case or spacing is that token."""
+        for token in self.tokenizer.cut(line):
+            yield token if token in self.ids else self._by_loose_form.get(_loose(token), token)
 
-def choose_vocabulary(
-    tokens: list[str], counts: np.ndarray, tokenizer: str, max_vocab: int, min_count: int
-) -> Vocabulary:
-    """The most frequent tokens in their given order, with <eos> and <unk> last if missing."""
+    @functools.cached_property
+    def _by_loose_form(self) -> dict[str, str]:
+        first_seen = {_loose(token): token for token in reversed(self.tokens)}
+        return first_seen | {form: form for form in first_seen if form in self.ids}
+
+
+def _loose(token: str) -> str:
+    return token.casefold().strip(JOINER)
+
+
+def choose_tokens(
+    tokens: list[str], counts: np.ndarray, max_vocab: int, min_count: int, known: Sequence[str]
+) -> list[str]:
+    """`known`, the most frequent others in their given order, and <eos> and <unk> if missing."""
+    kept = {EOS, UNK, *known}
     frequent = [
         tokens[index]
         for index in np.argsort(-counts, kind="stable")
-        if counts[index] >= min_count and tokens[index] not in (EOS, UNK)
+        if counts[index] >= min_count and tokens[index] not in kept
     ]
-    kept = {EOS, UNK, *(frequent[: max_vocab - 2] if max_vocab else frequent)}
-    ordered = [token for token in tokens if token in kept]
-    return Vocabulary(list(dict.fromkeys([*ordered, EOS, UNK])), tokenizer)
+    kept.update(frequent[: max(0, max_vocab - len(kept))] if max_vocab else frequent)
+    return list(dict.fromkeys([*known, *(token for token in tokens if token in kept), EOS, UNK]))

@@ -1,50 +1,37 @@
-"""What the three commands share: flags, one-line errors and text streams."""
+"""What the commands share: flags, one-line errors and text streams."""
 
 import argparse
 import ctypes
 import functools
 import io
-import os
 import platform
 import sys
-import warnings
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from ptb_data import InputError
+from ptb_data.messages import InputError, reader_has_left, silence
+from rnnlm import __version__
+
+GPU_HELP = "number of the GPU to use, or -1 for the CPU"
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, description: str | None, epilog: str | None = None) -> None:
-        super().__init__(description=description, epilog=epilog, allow_abbrev=False)
-        self.add_argument(
-            "--gpu", "-g", "--device", "-d", type=int, default=-1, metavar="N",
-            help="number of the GPU to use (default -1: the CPU)",
-        )  # fmt: skip
+    def __init__(self, description: str | None, **more: Any) -> None:
+        super().__init__(description=description, allow_abbrev=False, **more)
+        self.add_argument("--version", action="version", version=f"chainer-ptb {__version__}")
 
     def add_model(self) -> None:
-        self.add_argument("--model", "-m", required=True, help="model.npz or best.npz of a run")
-
-    def add_encoding(self) -> None:
-        self.add_argument(
-            "--encoding", type=_encoding, default="utf-8", help="of the text (default utf-8)"
-        )
+        add = self.add_argument
+        add("--model", "-m", required=True, help="a model file, or a run's folder for its best.npz")
+        add("--gpu", "-g", "--device", "-d", type=int, default=-1, metavar="N", help=GPU_HELP)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see --help)\n")
 
 
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise argparse.ArgumentTypeError(f"unknown text encoding {name}") from None
-    return name
-
-
 def keep_freed_memory() -> None:
     """Have glibc reuse large arrays. Mapping them anew costs a tenth of a window in page faults."""
-    if platform.libc_ver()[0] == "glibc":
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         m_trim_threshold, m_mmap_max = -1, -4
         libc = ctypes.CDLL(None)
         libc.mallopt(m_mmap_max, 0)
@@ -61,13 +48,8 @@ def command(main: Callable[[list[str] | None], None]) -> Callable[..., None]:
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         keep_freed_memory()
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", RuntimeWarning)  # overflow is told as divergence
-                main(argv)
+            main(argv)
             sys.stdout.flush()
-        except BrokenPipeError:  # the reader, such as head, has all that it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(0)
         except KeyboardInterrupt:
             sys.exit(130)
         except MemoryError:  # CuPy's OutOfMemoryError is one too
@@ -76,7 +58,9 @@ def command(main: Callable[[list[str] | None], None]) -> Callable[..., None]:
                 "--max-vocab, --unit, --batchsize or --bproplen"
             )
         except OSError as error:
-            sys.exit(f"error: {error.filename or 'cannot read or write'}: {error.strerror}")
+            if not reader_has_left(error):
+                sys.exit(f"error: {error.filename or 'cannot read or write'}: {error.strerror}")
+            silence(sys.stdout)  # the reader, such as head, has all that it wants
         except InputError as error:
             sys.exit(f"error: {error}")
 

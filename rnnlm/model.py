@@ -1,21 +1,22 @@
 """What the networks of net.py have in common."""
 
-import functools
-import sys
+from typing import Any
 
 import numpy as np
 
-from ptb_data import Vocabulary
-from rnnlm.compat import Array, L, State, Variable, chainer
-from rnnlm.fast.agreement import disagreement
+from ptb_data import InputError, Vocabulary
+from rnnlm.compat import L, State, Variable, chainer
 from rnnlm.recipes import Recipe
+
+CLASS_NAMES = {"rnnlm": "lstm", "simplernn": "rnn"}  # and what --network calls them
 
 
 class LanguageModel(chainer.Chain):
-    """Subclasses define make_initial_state, forward_one_step and forward_window."""
+    """Subclasses define make_initial_state, forward_one_step and, for speed, forward_window."""
 
     vocab: Vocabulary  # these two are set by net.make_model, and saved with the weights
     recipe: Recipe
+    stepwise: bool | None = None  # whether to go by forward_one_step; choose_stride decides
 
     def __init__(self, n_units: int, dropout: float, tied: bool) -> None:
         super().__init__()
@@ -33,28 +34,22 @@ class LanguageModel(chainer.Chain):
             del output.W
             output.W = embedding.W
 
-    def fill_weights(self, train: Array) -> None:
-        """Seed NumPy and draw every parameter as the 2015 program does, in its order."""
-        np.random.seed(self.recipe.seed)
-        counts = np.bincount(train, minlength=len(self.vocab))
-        # The 2015 program has no <unk> unless the text does. To keep its numbers, an <unk> that
-        # training never sees takes no random numbers and starts out all but impossible.
-        spare_unk = int(counts[self.vocab.unk] == 0)
-        per_word = {id(param) for link in self.ends for param in link.params()}
-        limit = self.recipe.init_range
-        for _, param in sorted(self.namedparams()):
-            drawn = param.array[: len(param) - spare_unk * (id(param) in per_word)]
-            drawn[...] = self.xp.asarray(np.random.uniform(-limit, limit, drawn.shape))
-        bias = self.ends[1].b
-        if self.recipe.unigram_bias:
-            bias.array[...] = self.xp.asarray(np.log(counts.clip(1) / len(train)))
-        elif spare_unk and bias is not None:
-            bias.array[-1] = -16  # exp(-16) is as small as float32 rounding
+    def complete(self, recipe: Recipe, vocab: Vocabulary) -> "LanguageModel":
+        """Note what the model is for. Links made without a size get theirs from a first step."""
+        self.recipe, self.vocab = recipe, vocab
+        if any(param.array is None for param in self.params()):
+            self.forward_one_step(np.zeros(1, np.int32), None, self.make_initial_state(1), False)
+        self.cleargrads()  # Chainer starts them as arrays of NaN
+        return self
 
-    @functools.cached_property
-    def stepwise(self) -> bool:
-        """Whether to go by forward_one_step, because forward_window does not give its numbers."""
-        reason = disagreement(self)
-        if reason:
-            print(f"note: forward_window {reason}; going step by step", file=sys.stderr)
-        return bool(reason)
+
+def find_network(name: str, namespace: dict[str, Any]) -> type:
+    """The class that --network names: any LanguageModel in `namespace`, in lower case."""
+    networks = {
+        CLASS_NAMES.get(key.lower(), key.lower()): value
+        for key, value in namespace.items()
+        if isinstance(value, type) and LanguageModel in value.__mro__[1:]
+    }
+    if name.lower() not in networks:
+        raise InputError(f"net.py has no class for --network {name}, only {', '.join(networks)}")
+    return networks[name.lower()]

@@ -1,80 +1,117 @@
 """Model files: NumPy archives without pickles. docs/model-file.md has the format."""
 
-import contextlib
 import dataclasses
 import json
-import os
-from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ptb_data import InputError, Vocabulary
-from rnnlm.compat import to_cpu
+from ptb_data import InputError, Tokenizer, Vocabulary, ptb
+from rnnlm import saving
+from rnnlm.compat import chainer
 from rnnlm.model import LanguageModel
-from rnnlm.recipes import Recipe
+from rnnlm.recipes import CUTTING, Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MOST_INFLATION = 30  # of a compressed array; weights and tokens stay far below it
 
 
 class ModelFile(NamedTuple):
     path: Path
     recipe: Recipe
     vocab: Vocabulary
+    run: dict[str, Any] | None  # what --resume needs besides arrays, if this is a checkpoint
     arrays: dict[str, np.ndarray]
 
-    def copy_weights_to(self, model: LanguageModel) -> LanguageModel:
-        params = {name[1:]: param for name, param in model.namedparams()}
+    def copy_weights_to(self, model: LanguageModel) -> None:
+        """If the model has more words than the file, the rows of those stay as they are."""
+        weights, new_words = arrays_of(model), len(model.vocab) - len(self.vocab)
+        per_word = {id(param) for link in model.ends for param in link.params()}
+        grown = {name[1:] for name, param in model.namedparams() if id(param) in per_word}
         saved = {key for key in self.arrays if "/" in key and not key.startswith("resume/")}
-        for key in sorted(saved | set(params)):
-            array, param = self.arrays.get(key), params.get(key)
-            if array is None or param is None or array.shape != param.shape:
+        for key in sorted(saved | set(weights)):
+            old, new = self.arrays.get(key), weights.get(key)
+            if new is not None and key in grown:
+                new = new[: len(new) - new_words]
+            if old is None or new is None or old.shape != new.shape:
                 raise InputError(f"{self.path} does not fit the network in net.py: see {key}")
-            if array.dtype != np.float32 or not np.isfinite(array).all():
-                raise InputError(f"{self.path} is damaged: {key} is not all finite float32")
-            param.array = model.xp.asarray(self.arrays.pop(key), order="C")
-        return model
+            if old.dtype != new.dtype or not np.isfinite(old).all():
+                raise InputError(f"{self.path} is damaged: {key} is not all finite {new.dtype}")
+            new[...] = old
+        chainer.serializers.NpzDeserializer(weights).load(model)  # on a GPU, those were copies
 
 
-def read(path: str | Path) -> ModelFile:
-    with open(path, "rb") as file:
-        try:
-            arrays = dict(np.load(file, allow_pickle=False).items())
-            version = int(arrays["format_version"])
-            if version <= FORMAT_VERSION:
-                recipe = Recipe(**json.loads(str(arrays["recipe"])))
-                vocab = Vocabulary(str(arrays["tokens"]).split("\n"), recipe.tokens)
-                return ModelFile(Path(path), recipe, vocab, arrays)
-        except Exception as error:  # zipfile, NumPy and json each fail in many ways
-            raise InputError(f"{path} is not a chainer-ptb model file, or is damaged") from error
-    raise InputError(f"{path} has format version {version}; it needs a newer chainer-ptb")
+def arrays_of(owner: chainer.Link | chainer.Optimizer) -> dict[str, np.ndarray]:
+    """All that Chainer would save of it, on the CPU."""
+    serializer = chainer.serializers.DictionarySerializer()
+    serializer.save(owner)
+    return serializer.target
 
 
-def write(path: Path, model: LanguageModel, extra: dict[str, np.ndarray] | None = None) -> None:
-    arrays = {name[1:]: to_cpu(param.array) for name, param in model.namedparams()}
-    arrays |= {
+def write(path: Path, model: LanguageModel, extra: dict[str, Any]) -> None:
+    arrays: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "recipe": json.dumps(dataclasses.asdict(model.recipe)),
-        "tokenizer": model.vocab.tokenizer,
+        "tokenizer": model.vocab.tokenizer.tokens,
         "tokens": "\n".join(model.vocab.tokens),
+        "unk_count": model.vocab.unk_count,
+        **arrays_of(model),
+        **extra,
     }
-    arrays |= extra or {}
-    with replacing(path) as file:
+    with saving.replacing(path) as file:
         np.savez(file, **arrays)
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` whole, or not at all."""
-    partial = path.with_name(path.name + ".partial")
+def read(path: str | Path) -> ModelFile:
+    """A model file, or the best model in a run's folder."""
+    path = Path(path)
+    if path.is_dir():
+        path /= "best.npz" if (path / "best.npz").exists() else "model.npz"
     try:
-        with open(partial, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; earlier saves stand") from error
-    finally:
-        partial.unlink(missing_ok=True)
+        with open(saving.newest(path), "rb") as file:
+            arrays = _load(file)
+        version = int(arrays["format_version"])
+        if version <= FORMAT_VERSION:
+            return _interpret(path, version, arrays)
+    except Exception as error:  # zipfile, NumPy and json each fail in many ways
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"{path} is not a chainer-ptb model file, or is damaged") from error
+    raise InputError(f"{path} has format version {version}; it needs a newer chainer-ptb")
+
+
+def _load(file: BinaryIO) -> dict[str, np.ndarray]:
+    archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+    members = archive.zip.infolist()
+    kept = [m.filename for m in members if m.file_size <= MOST_INFLATION * m.compress_size + 2**16]
+    return {name.removesuffix(".npy"): np.asarray(archive[name]) for name in kept}
+
+
+def _interpret(path: Path, version: int, arrays: dict[str, np.ndarray]) -> ModelFile:
+    recipe, tokens = json.loads(str(arrays["recipe"])), str(arrays["tokens"]).split("\n")
+    run = json.loads(str(arrays["resume/run"])) if "resume/run" in arrays else None
+    if version == 1:
+        _migrate_version_1(recipe, tokens, run, arrays)
+    # A network will be built to the sizes that the file claims, so it must have weights to match.
+    if sum(array.size for array in arrays.values()) < recipe["unit"] * (
+        recipe["unit"] + len(tokens)
+    ):
+        raise ValueError("too few weights")
+    tokenizer = Tokenizer(**{name: recipe[name] for name in CUTTING})
+    vocab = Vocabulary(tokens, tokenizer, int(arrays["unk_count"]))
+    return ModelFile(path, Recipe(**recipe), vocab, run, arrays)
+
+
+def _migrate_version_1(
+    recipe: dict[str, Any], tokens: list[str], run: dict[str, Any] | None, arrays: dict[str, Any]
+) -> None:
+    """Version 1 kept all markup and no layout, and did not note whether its text was PTB."""
+    is_ptb = recipe["tokens"] == "word" and ptb.all_from_ptb(tokens)
+    recipe |= {"layout": False, "markup": not is_ptb, "ptb_spelling": is_ptb}
+    arrays["unk_count"] = np.array(45_020 if is_ptb and len(tokens) == 10_000 else 0)
+    if run:
+        run["optimizer"] = "SGD"
+        for record in run["position"]["log"]:
+            if "validation_perplexity_known" in record:
+                record["validation_perplexity"] = record.pop("validation_perplexity_known")

@@ -1,51 +1,93 @@
-"""Check forward_window against forward_one_step, which a reader may have edited."""
+"""Choose between forward_window and forward_one_step, which a reader may have edited.
+
+The two are compared in loss, scores, state and every gradient, on throwaway models of 5 units with
+the real vocabulary. Every word is read; <eos>, <unk> and a sample of others are also predicted.
+What this cannot see needs --stepwise: an edit that changes no number, or that acts only at the real
+sizes, after more than 5 steps, on one other target, or on certain pairs of words.
+"""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from ptb_data import say
 from rnnlm.compat import Array, F, State, Variable, chainer, to_cpu
+from rnnlm.model import LanguageModel
 
 TOLERANCE = 1e-4  # of an array's largest value; float32 rounding gives about 1e-6
+UNITS, FEW_WORDS = 5, 7
+_lock = threading.Lock()
 
 
-def disagreement(model: chainer.Chain) -> str:
-    """How the two forms differ on a tiny model of this kind, on this device; "" if they agree."""
-    tiny = type(model)(7, 5, model.dropout, model.tied)
-    tiny.to_device(model.device)
+def choose_stride(model: LanguageModel, stepwise: bool = False) -> None:
+    """Set model.stepwise, once: true if asked for, or if forward_window gives other numbers."""
+    with _lock:
+        if stepwise:
+            model.stepwise = True
+        elif model.stepwise is None:
+            reason = disagreement(model)
+            model.stepwise = bool(reason)
+            if reason:
+                say(f"note: forward_window {reason}; going step by step")
 
-    def probe(stepwise: bool) -> dict[str, np.ndarray]:
-        huge = observe(tiny, stepwise, state_limit=1e3)  # shows an edit such as clipping the cells
-        states = {f"large {name}": array for name, array in huge.items() if name[:5] == "state"}
-        return observe(tiny, stepwise) | states
 
+def disagreement(model: LanguageModel) -> str:
+    """How the two forms differ for this kind of model on its device; "" if they agree."""
+    if not hasattr(model, "forward_window"):
+        return "is not defined"
     try:
-        by_step, by_window = probe(stepwise=True), probe(stepwise=False)
-    except Exception as error:  # an edit does not suit the tiny model, or a kernel does not compile
-        return f"cannot be compared with forward_one_step ({type(error).__name__})"
-    for name, expected in by_step.items():
-        actual = by_window.get(name, np.empty(0))
-        limit = TOLERANCE * np.abs(expected).max()
-        if actual.shape != expected.shape or not np.abs(actual - expected).max() <= limit:
-            return f"differs from forward_one_step in {name}"
+        with _seeded():  # Chainer's links draw their first weights from np.random
+            probes = _probes(model)
+        for tiny, ids, state_limit, compared in probes:
+            by_step, by_window = (observe(tiny, s, ids, 1.5, state_limit) for s in (True, False))
+            for name, expected in by_step.items():
+                if name.startswith(compared) and not _close(by_window.get(name), expected):
+                    return f"differs from forward_one_step in {name}"
+    except Exception as error:  # an edit does not suit a tiny model, or a kernel does not compile
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        return f"cannot be compared with forward_one_step ({cause})"
     return ""
 
 
-def observe(
-    model: chainer.Chain,
-    stepwise: bool,
-    T: int = 4,
-    B: int = 3,
-    limit: float = 1.5,
-    state_limit: float = 3,
-) -> dict[str, np.ndarray]:
-    """Overwrite the weights at random, run a window from a random state, and return all results.
+def _probes(model: LanguageModel) -> list[tuple[LanguageModel, np.ndarray, float, str]]:
+    """Each is a model, the ids that it reads, the size of its first state, and what to compare."""
+    vocab, V = model.vocab, len(model.vocab)
+    network: Any = type(model)
+    whole, narrow = (
+        network(V, UNITS, model.dropout, tied, 0).complete(model.recipe, vocab)
+        for tied in (model.tied, False)
+    )
+    sample = np.random.RandomState(0).randint(V, size=(6, 3), dtype=np.int32)
+    sample[1], sample[3] = vocab.eos, vocab.unk
 
-    The weights are large, within `limit`, so that every term of the model matters.
+    # Scores for every word after every word would take V * V, so this model predicts only a few.
+    for param in narrow.ends[1].params():
+        param.array = param.array[:FEW_WORDS]
+    every_word = np.arange(V, dtype=np.int32) % np.array([[V], [FEW_WORDS], [3]], np.int32)
+    for tiny in (whole, narrow):
+        tiny.to_device(model.device)
+    # The huge state shows an edit such as clipping the cells.
+    return [(whole, sample, 3, ""), (whole, sample, 1e3, "state"), (narrow, every_word, 3, "")]
+
+
+def _close(actual: np.ndarray | None, expected: np.ndarray) -> bool:
+    if actual is None or actual.shape != expected.shape:
+        return False
+    return bool(np.abs(actual - expected).max() <= TOLERANCE * np.abs(expected).max())
+
+
+def observe(
+    model: LanguageModel, stepwise: bool, words: np.ndarray, limit: float, state_limit: float
+) -> dict[str, np.ndarray]:
+    """Overwrite the weights at random, read `words`, (T + 1, B), and return all results.
+
+    Weights within a large `limit`, and a random state, make every term of the model matter.
     """
     random = np.random.RandomState(0)
+    ids, T, B = model.xp.asarray(words), len(words) - 1, words.shape[1]
 
     def fill(variables: list[Variable], scale: float) -> None:
         for variable in variables:
@@ -55,7 +97,6 @@ def observe(
     params = sorted(model.namedparams())
     fill([param for _, param in params], limit)
     fill(list(before.values()), state_limit)
-    ids = model.xp.asarray(random.randint(len(model.ends[0].W), size=(T + 1, B), dtype=np.int32))
 
     def forward(t: Array | None, train: bool) -> tuple[State, Variable]:
         if not stepwise:
@@ -82,6 +123,9 @@ def observe(
 def dropout_from_host(xp: Any) -> Iterator[None]:
     """Have a GPU take NumPy's random numbers: its own depend on how many are drawn at once."""
     own, host = xp.random.rand, np.random.rand
+    if xp is np:
+        yield
+        return
     xp.random.rand = lambda *shape, dtype=float: xp.asarray(host(*shape), dtype)
     try:
         yield
@@ -91,6 +135,7 @@ def dropout_from_host(xp: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _seeded() -> Iterator[None]:
+    """F.dropout can draw only from np.random, whose state is put back afterwards."""
     saved = np.random.get_state()
     np.random.seed(0)
     try:

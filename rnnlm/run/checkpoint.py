@@ -1,20 +1,15 @@
-"""The output folder: who may write to it, and what a run needs in order to go on later."""
+"""What a run needs, besides its weights, in order to go on later."""
 
 import dataclasses
 import json
-from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
 from ptb_data import InputError
 from rnnlm import modelfile
-from rnnlm.compat import State, Variable, to_cpu
-from rnnlm.model import LanguageModel
+from rnnlm.compat import State, Variable, chainer, to_cpu
 from rnnlm.run.options import Options
-
-FILES = ("model.npz", "best.npz", "log.jsonl", "perplexity.png")
 
 
 @dataclasses.dataclass
@@ -24,63 +19,43 @@ class Position:
     seconds: float = 0.0
     loss_sum: float = 0.0  # of the mean losses of this epoch's windows
     windows: int = 0
+    rate: float = 0.0  # of the last update
     log: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # a record per epoch
 
 
-def claim(options: Options) -> filelock.BaseFileLock:
-    """Lock the output folder. A new run may replace only a --test run or untrained weights."""
-    out = options.out
-    out.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(out / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(
-            f"{out} is in use by a run; use another --out, or --resume later"
-        ) from None
-    if options.saved is None and any((out / name).exists() for name in FILES):
-        if not _disposable(out):
-            lock.release()
-            raise InputError(f"{out} holds another run; use --resume {out}, or another --out")
-        for name in reversed(FILES):
-            (out / name).unlink(missing_ok=True)
-    return lock
-
-
-def _disposable(out: Path) -> bool:
-    try:
-        run = json.loads(str(modelfile.read(out / "model.npz").arrays["resume/run"]))
-    except (OSError, InputError, KeyError):
-        return False
-    untrained = run["position"]["step"] == 0 and not (out / "best.npz").exists()
-    return untrained or run["options"]["test"]
-
-
-def save(options: Options, model: LanguageModel, state: State, position: Position) -> None:
-    """One file holds the model and all else, so that no crash can leave them out of step."""
+def pack(
+    options: Options, optimizer: chainer.Optimizer, state: State, position: Position
+) -> dict[str, Any]:
+    """Arrays that go into the file of the weights, so that no crash can leave them out of step."""
     _, key, *rest = np.random.get_state()
-    run = {"options": options.remembered(), "position": vars(position), "random": rest}
-    extra = {"resume/run": np.array(json.dumps(run)), "resume/random_key": np.asarray(key)}
-    for name, variable in state.items():
-        extra[f"resume/state/{name}"] = to_cpu(variable.array)
-    modelfile.write(options.out / "model.npz", model, extra)
-
-
-def restore(
-    saved: modelfile.ModelFile, model: LanguageModel, corpus: str
-) -> tuple[State, Position]:
-    run = json.loads(str(saved.arrays["resume/run"]))
-    position = Position(**run["position"])
-    if position.corpus != corpus:
-        raise InputError(
-            f"the corpus differs from that of the run in {saved.path.parent}; "
-            "give the original text with --data"
-        )
-    saved.copy_weights_to(model)
-    index, has_gauss, gauss = run["random"]
-    np.random.set_state(("MT19937", saved.arrays["resume/random_key"], index, has_gauss, gauss))
-    names = model.make_initial_state(1)
-    state = {
-        name: Variable(model.xp.asarray(saved.arrays[f"resume/state/{name}"])) for name in names
+    run = {
+        "options": options.remembered(),
+        "position": vars(position),
+        "random": rest,
+        "optimizer": type(optimizer).__name__,
     }
-    return state, position
+    arrays: dict[str, Any] = {"run": json.dumps(run), "random_key": key}
+    arrays |= {f"state/{name}": to_cpu(variable.array) for name, variable in state.items()}
+    if any(param.update_rule.state for param in optimizer.target.params()):  # SGD has none
+        arrays |= {f"optimizer/{k}": array for k, array in modelfile.arrays_of(optimizer).items()}
+    return {f"resume/{name}": array for name, array in arrays.items()}
+
+
+def restore(saved: modelfile.ModelFile, optimizer: chainer.Optimizer) -> tuple[State, Position]:
+    """Bring back the optimizer and the random numbers. Returns the state and the position."""
+    run, arrays, model = saved.run or {}, saved.arrays, optimizer.target
+    if run["optimizer"] != type(optimizer).__name__:
+        raise InputError(
+            f"{saved.path} was trained by {run['optimizer']}, not {type(optimizer).__name__}; "
+            "put that back in train_ptb.py, or start a new run with --init-from"
+        )
+    try:
+        if "resume/optimizer/t" in arrays:
+            chainer.serializers.NpzDeserializer(arrays, "resume/optimizer/").load(optimizer)
+        index, has_gauss, gauss = run["random"]
+        np.random.set_state(("MT19937", arrays["resume/random_key"], index, has_gauss, gauss))
+        state = {name: arrays[f"resume/state/{name}"] for name in model.make_initial_state(1)}
+    except KeyError as key:
+        raise InputError(f"{saved.path} lacks {key}; start a new run with --init-from") from None
+    variables = {name: Variable(model.xp.asarray(array)) for name, array in state.items()}
+    return variables, Position(**run["position"])

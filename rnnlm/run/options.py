@@ -2,123 +2,147 @@
 
 import argparse
 import dataclasses
-import json
-import os
 import secrets
 from pathlib import Path
 from typing import Any
 
-import ptb_data
-from ptb_data import Corpus, InputError, Split
-from rnnlm import cli, device, modelfile
-from rnnlm.recipes import PRESETS, Recipe, flag
+from ptb_data import Corpus, InputError, Split, load_corpus
+from rnnlm import cli, device, modelfile, recipes
+from rnnlm.recipes import CUTTING, PRESETS, Recipe
+from rnnlm.run import limits
+from rnnlm.settings import ENCODING, PATH, SWITCH, Rule, flag, one_of, setting
 
 TEST_RECIPE = {"unit": 64, "epoch": 2}
-TEST_TOKENS = (20_000, 2_000, 2_000)
+TEST_TOKENS = {"train": 20_000, "valid": 2_000, "test": 2_000}
+TEXT_SETTINGS = (*CUTTING, "max_vocab", "min_count")
+SIZES = ("network", "unit", "tied")
+REMEMBERED = ("preset", "data", "encoding", "init_from", "test", "stepwise", "gpu")  # by --resume
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
     recipe: Recipe
-    out: Path
-    saved: modelfile.ModelFile | None = None  # the checkpoint to resume from
-    # --resume remembers these, as well as the recipe:
-    preset: str = "blog"
-    data: str | None = None
-    encoding: str = "utf-8"
-    test: bool = False
-    stepwise: bool = False
-    gpu: int = -1
+    saved: modelfile.ModelFile | None  # the checkpoint of --resume, or the model of --init-from
+    preset: str | None = setting(
+        None,
+        one_of(*PRESETS, "auto"),
+        f"{', '.join(PRESETS)} or auto (default: blog if the text contains <unk>, else auto)",
+    )
+    data: Path | None = setting(None, PATH, "a text file or a folder of them (default: PTB)")
+    encoding: str = setting("utf-8", ENCODING, "of the text (default utf-8)")
+    out: Path = setting(Path("result"), PATH, "output folder (default result)", "-o")
+    resume: Path | None = setting(None, PATH, "continue the run in this folder", "-r")
+    init_from: Path | None = setting(None, PATH, "start a new run from this trained model")
+    test: bool = setting(False, SWITCH, "a trial of seconds, which the next run overwrites")
+    stepwise: bool = setting(False, SWITCH, "go by forward_one_step: the same run, but slow")
+    gpu: int = setting(-1, Rule(int, "a whole number"), cli.GPU_HELP, "-g", "--device", "-d")
 
     def remembered(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("recipe", "out", "saved")}
+        values = {name: getattr(self, name) for name in REMEMBERED}
+        return {k: str(v.absolute()) if isinstance(v, Path) else v for k, v in values.items()}
 
 
-def make_parser() -> cli.Parser:
+RECIPE_FLAGS = {field.name: field.metadata for field in dataclasses.fields(Recipe)}
+FLAGS = {f.name: f.metadata for f in dataclasses.fields(Options) if f.metadata} | RECIPE_FLAGS
+
+
+def parse(argv: list[str] | None) -> dict[str, Any]:
     parser = cli.Parser(
         "Train a recurrent language model. With no flags: the blog post's LSTM on Penn Treebank.",
         epilog="docs/training.md has the table of presets.",
     )
-    add = parser.add_argument
-    add("--preset", choices=PRESETS, help="recipe to start from (default blog)")
-    data = "a text file, or a folder with train.txt, valid.txt and test.txt (default: PTB)"
-    add("--data", type=os.path.abspath, metavar="PATH", help=data)
-    parser.add_encoding()
-    add("--out", "-o", type=Path, metavar="DIR", help="output folder (default result)")
-    add("--resume", "-r", type=Path, metavar="DIR", help="continue the run in this folder")
-    add("--test", action="store_true", help="a trial of seconds, which the next run overwrites")
-    stepwise = "go by forward_one_step: the same run, but slow"
-    add("--stepwise", action=argparse.BooleanOptionalAction, help=stepwise)
-    recipe = parser.add_argument_group("recipe", "These override the preset; [blog's value].")
-    for field in dataclasses.fields(Recipe):
-        names = filter(None, (flag(field.name), field.metadata["short"]))
-        kind = field.metadata["rule"].kind
-        how: dict[str, Any] = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind, "NAME")}
+    overrides = parser.add_argument_group(
+        "recipe", "These override the preset and the text's kind."
+    )
+    for name, about in FLAGS.items():
+        kind = about["rule"].kind
+        metavar = {int: "N", float: "X", Path: "PATH"}.get(kind, "NAME")
+        how: dict[str, Any] = {"type": kind, "metavar": metavar}
         if kind is bool:
             how = {"action": argparse.BooleanOptionalAction}
-        default = "random" if field.name == "seed" else field.default
-        recipe.add_argument(*names, help=f"{field.metadata['help']} [{default}]", **how)
-    parser.set_defaults(gpu=None, encoding=None, test=None, stepwise=None)  # None: not given
-    return parser
+        group = overrides if name in RECIPE_FLAGS else parser
+        group.add_argument(flag(name), *about["aliases"], help=about["help"], **how)
+    return vars(parser.parse_args(argv))
 
 
-def parse_options(argv: list[str] | None) -> Options:
-    given = {k: v for k, v in vars(make_parser().parse_args(argv)).items() if v is not None}
-    changes = {f.name: given.pop(f.name) for f in dataclasses.fields(Recipe) if f.name in given}
-    if "resume" in given:
-        options = _resumed(given.pop("resume"), given, changes)
+def choose(flags: dict[str, Any]) -> tuple[Options, Corpus]:
+    """Fill in all that the flags leave open. A flag that is None was not given."""
+    if unknown := sorted(flags.keys() - FLAGS.keys()):
+        raise InputError(f"there is no flag {flag(unknown[0])}")
+    given = {k: FLAGS[k]["rule"].check(k, v) for k, v in flags.items() if v is not None}
+    changes = {name: given.pop(name) for name in RECIPE_FLAGS if name in given}
+    device.select(given.get("gpu", -1))  # a missing GPU is reported before the corpus is read
+    options, corpus = (_resumed if "resume" in given else _new)(given, changes)
+    limits.check(options.recipe, corpus)
+    return options, corpus
+
+
+def _new(given: dict[str, Any], changes: dict[str, Any]) -> tuple[Options, Corpus]:
+    saved = modelfile.read(given["init_from"]) if "init_from" in given else None
+    options = Options(Recipe(), saved, **given)
+    if saved:
+        old = vars(saved.recipe)
+        sizes = {name: old[name] for name in SIZES}
+        _refuse_changes(saved.path, sizes, changes)
+        if not options.data and not saved.recipe.ptb_spelling:
+            raise InputError(f"{saved.path} is no model of PTB; name the text with --data")
+        cutting = {} if "tokens" in changes else {name: old[name] for name in CUTTING}
+        changes = sizes | cutting | changes
+    corpus = _corpus(options, changes)
+
+    # Going on with prepared text, a model keeps its own recipe.
+    if saved and corpus.prepared and not options.preset:
+        name, preset = None, saved.recipe
     else:
-        changes.setdefault("seed", secrets.randbelow(10**6))
-        if "test" in given:
-            changes = TEST_RECIPE | changes
-        recipe = dataclasses.replace(PRESETS[given.get("preset", "blog")], **changes)
-        options = Options(recipe, **{"out": Path("result"), **given})
-    device.select(options.gpu)  # a missing GPU is reported before the corpus is read
-    return options
+        name = options.preset or ("blog" if corpus.prepared else "auto")
+        preset = recipes.fitted(corpus) if name == "auto" else PRESETS[name]
+    defaults = {"seed": secrets.randbelow(10**6), "max_vocab": 0, "min_count": corpus.min_count}
+    defaults |= vars(corpus.vocab.tokenizer) | (TEST_RECIPE if options.test else {})
+    recipe = recipes.override(preset, defaults | changes, corpus.prepared)
+    return dataclasses.replace(options, recipe=recipe, preset=name), corpus
 
 
-def _resumed(out: Path, given: dict[str, Any], changes: dict[str, Any]) -> Options:
-    if given.pop("out", out).resolve() != out.resolve():
+def _resumed(given: dict[str, Any], changes: dict[str, Any]) -> tuple[Options, Corpus]:
+    out = given["resume"]
+    if given.setdefault("out", out).resolve() != out.resolve():
         raise InputError("--resume continues in its own folder; drop --out")
     saved = modelfile.read(out / "model.npz") if (out / "model.npz").exists() else None
-    if saved is None or "resume/run" not in saved.arrays:
-        raise InputError(f"{out} holds no run to resume")
-    remembered = json.loads(str(saved.arrays["resume/run"]))["options"]
-    fixed = dataclasses.asdict(saved.recipe) | {k: remembered[k] for k in ("preset", "test")}
-    del fixed["epoch"]
+    if saved is None or saved.run is None:
+        has_model = out.is_file() or saved or (out / "best.npz").exists()
+        advice = f"; --init-from {out} starts a new one from its model" if has_model else ""
+        raise InputError(f"{out} holds no run to resume{advice}")
+    remembered = saved.run["options"]
+    fixed = vars(saved.recipe) | {name: remembered[name] for name in ("preset", "test")}
+    del fixed["epoch"], fixed["patience"]
+    _refuse_changes(f"the run in {out}", fixed, given | changes)
+
+    options = Options(dataclasses.replace(saved.recipe, **changes), saved, **remembered | given)
+    if options.data and not Path(options.data).exists():
+        raise InputError(f"the text is not at {options.data}; name its place with --data")
+    corpus = _corpus(options, vars(options.recipe))
+    if corpus.checksum() != saved.run["position"]["corpus"]:
+        raise InputError(
+            f"the corpus differs from that of the run in {out}; give the original text with --data"
+        )
+    return options, corpus
+
+
+def _refuse_changes(owner: str | Path, fixed: dict[str, Any], asked: dict[str, Any]) -> None:
     differences = [
         f"{flag(name)} {fixed[name]}, not {value}"
-        for name, value in (given | changes).items()
+        for name, value in asked.items()
         if fixed.get(name, value) != value
     ]
     if differences:
-        raise InputError(f"the run in {out} has {'; '.join(differences)}")
-    return Options(dataclasses.replace(saved.recipe, **changes), out, saved, **remembered | given)
+        raise InputError(f"{owner} has {'; '.join(differences)}")
 
 
-def load_corpus(options: Options) -> Corpus:
-    """The run's corpus, once it is known that the recipe can train on it."""
-    recipe, path = options.recipe, Path(options.data) if options.data else None
-    corpus = ptb_data.load_corpus(
-        path, recipe.tokens, options.encoding, recipe.max_vocab, recipe.min_count
-    )
+def _corpus(options: Options, settings: dict[str, Any]) -> Corpus:
+    known = options.saved.vocab.tokens if options.saved else []
+    settings = {name: settings[name] for name in TEXT_SETTINGS if name in settings}
+    corpus = load_corpus(options.data, options.encoding, known, **settings)
     if options.test:
-        cut = zip(corpus[1:], TEST_TOKENS, strict=True)
-        corpus = Corpus(corpus.vocab, *(Split(ids[:n], unk[:n]) for (ids, unk), n in cut))
-
-    needed = recipe.batchsize * -(-recipe.bproplen // recipe.epoch)
-    if len(corpus.train.ids) < needed:
-        raise InputError(
-            f"one update needs {needed} training tokens and there are {len(corpus.train.ids)}; "
-            "add text, or lower --batchsize or --bproplen"
-        )
-    V, H, words = len(corpus.vocab), recipe.unit, recipe.batchsize * recipe.bproplen
-    weights = 2 * V * H + (16 if recipe.network == "lstm" else 1) * H * H
-    needed = 4 * (3 * weights + words * (2 * V + 40 * H))  # with gradients and temporaries
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > memory:
-        raise InputError(
-            f"{V:,} words and {H:,} units need about {needed / 1e9:,.0f} GB and this machine has "
-            f"{memory / 1e9:.0f}; lower --max-vocab, --unit, --batchsize or --bproplen"
-        )
+        for name, n in TEST_TOKENS.items():
+            ids, unknown = getattr(corpus, name)
+            corpus = corpus._replace(**{name: Split(ids[:n], unknown[:n])})  # type: ignore[arg-type]
     return corpus

@@ -1,58 +1,65 @@
-"""What a run shows: its recipe, a progress bar, result lines and a plot."""
+"""What a run shows: its recipe, a progress bar and result lines."""
 
-import dataclasses
 import io
 import math
 import sys
 import time
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from ptb_data import Corpus, Split
-from rnnlm.evaluation import perplexity
+from ptb_data import Corpus, Split, say
 from rnnlm.model import LanguageModel
+from rnnlm.perplexity import text_perplexity
+from rnnlm.run.options import Options
 
 Record = dict[str, Any]  # a line of log.jsonl
 SECONDS_BETWEEN_LINES = 30  # of progress, when it goes to a file
 
 
-def describe(model: LanguageModel, corpus: Corpus) -> None:
-    recipe = ", ".join(f"{k} {v}" for k, v in dataclasses.asdict(model.recipe).items())
-    splits = {"train": corpus.train, "valid": corpus.valid, "test": corpus.test}
-    tokens = ", ".join(
-        f"{name} {len(ids):,}" + f" ({unknown.mean():.2%} unknown)" * bool(unknown.any())
-        for name, (ids, unknown) in splits.items()
-    )
-    sizes = f"vocabulary {len(corpus.vocab):,}, parameters {model.count_params():,}"
-    print(f"recipe: {recipe}\ntokens: {tokens}\n{sizes}", file=sys.stderr)
+def describe(options: Options, corpus: Corpus, model: LanguageModel) -> None:
+    kind = "prepared (it contains <unk>)" if corpus.prepared else "raw (it has no <unk>)"
+    origin = f"preset {options.preset}" if options.preset else "the recipe of --init-from"
+    say(f"text: {kind}; {origin}")
+    say("recipe: " + ", ".join(f"{name} {value}" for name, value in vars(model.recipe).items()))
+    sizes = []
+    for name, (ids, unknown) in zip(("train", "valid", "test"), corpus[1:4], strict=True):
+        rate = f" ({unknown.mean():.2%} unknown)" if unknown.any() else ""
+        sizes.append(f"{name} {len(ids):,}{rate}")
+    say(f"tokens: {', '.join(sizes)}")
+    say(f"vocabulary {len(corpus.vocab):,}, parameters {model.count_params():,}")
 
 
-def measures(name: str, split: Split, log_probs: np.ndarray) -> Record:
-    record = {f"{name}_perplexity": perplexity(log_probs)}
+def measures(name: str, model: LanguageModel, split: Split, log_probs: np.ndarray) -> Record:
     unknown = split.unknown[1:]
+    perplexity = text_perplexity(log_probs, unknown)
+    record = {f"{name}_perplexity": perplexity}
+    if model.recipe.tokens == "char":
+        record[f"{name}_bits_per_character"] = math.log2(perplexity)
     if unknown.any():
         record[f"{name}_unknown_rate"] = float(unknown.mean())
-    if unknown.any() and not unknown.all():
-        record[f"{name}_perplexity_known"] = perplexity(log_probs[~unknown])
     return record
 
 
 def result_line(name: str, record: Record) -> str:
-    line = f"{name} perplexity: {record[f'{name}_perplexity']:.2f}"
+    remarks = []
+    if bits := record.get(f"{name}_bits_per_character"):
+        remarks.append(f"{bits:.3f} bits per character")
     if rate := record.get(f"{name}_unknown_rate"):
-        known = record.get(f"{name}_perplexity_known", math.nan)
-        line += f" ({rate:.2%} of tokens unknown; {known:.2f} without them)"
-    return line if name == "test" else f"epoch {record['epoch']} {line}"
+        remarks.append(f"without the {rate:.2%} of tokens that are unknown")
+    line = f"{name} perplexity: {record[f'{name}_perplexity']:.2f}"
+    return f"{line} ({', '.join(remarks)})" if remarks else line
 
 
 class Progress:
-    """A bar on a terminal; elsewhere the same text as a plain line now and then."""
+    """A bar on a terminal or in a notebook; elsewhere the same text as a line now and then."""
 
     def __init__(self, words_done: int, words: int) -> None:
-        self.live = sys.stderr.isatty()
+        self.live = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
         self.next_line = 0.0
+        self.running_loss = 0.0
+        bar = "|{bar}|" if self.live else ""
         self.bar = tqdm(
             initial=words_done,
             total=words,
@@ -65,37 +72,20 @@ class Progress:
             unit=" words",
             unit_scale=True,
             bar_format="{desc} {percentage:3.0f}%"
-            + "|{bar}|" * self.live
+            + bar
             + " {rate_noinv_fmt}{postfix}, {remaining} left",
         )
 
-    def advance(self, words: int, epoch: str, running_perplexity: float) -> None:
+    def advance(self, words: int, epoch: str, losses: list[float]) -> None:
+        for loss in losses:
+            self.running_loss += 0.05 * (loss - self.running_loss) if self.running_loss else loss
         self.bar.set_description_str(f"epoch {epoch}", refresh=False)
-        self.bar.set_postfix_str(f"perplexity {running_perplexity:.6g}", refresh=False)
+        self.bar.set_postfix_str(f"perplexity {np.exp(self.running_loss):.6g}", refresh=False)
         self.bar.update(words)
         if not self.live and time.monotonic() >= self.next_line:
-            print(self.bar, file=sys.stderr, flush=True)
+            say(str(self.bar))
             self.next_line = time.monotonic() + SECONDS_BETWEEN_LINES
 
     def show(self, result: str) -> None:
         self.bar.clear()
-        print(result, flush=True)
-
-
-def plot(log: list[Record], file: BinaryIO) -> None:
-    from matplotlib.figure import Figure  # slow to import, and not needed until an epoch ends
-    from matplotlib.ticker import LogFormatter, MaxNLocator
-
-    figure = Figure(layout="constrained")
-    axes = figure.subplots()
-    for name, style in {"train": ".-", "validation": ".-", "test": "*"}.items():
-        key = f"{name}_perplexity"
-        if records := [record for record in log if key in record]:
-            axes.plot([r["epoch"] for r in records], [r[key] for r in records], style, label=name)
-    axes.set(xlabel="epoch", ylabel="perplexity", yscale="log")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_formatter(LogFormatter())
-    axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 1)))
-    axes.grid(alpha=0.3, which="both")
-    axes.legend()
-    figure.savefig(file, format="png")
+        say(result, sys.stdout)

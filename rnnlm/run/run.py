@@ -1,75 +1,104 @@
-"""The bookkeeping around the loop: when to report, when to save, and when to give up."""
+"""The bookkeeping around the loop: when to report, when to save, and when to stop."""
 
 import contextlib
 import json
 import math
-import signal
-import sys
 import time
+import warnings
+from collections.abc import Callable
 
 import numpy as np
 
-from ptb_data import Corpus, InputError
-from rnnlm import evaluation, modelfile
-from rnnlm.compat import Array, State, Variable
+from ptb_data import Corpus, InputError, say
+from rnnlm import __version__, modelfile, saving
+from rnnlm.compat import Array, State, Variable, chainer
 from rnnlm.model import LanguageModel
-from rnnlm.run import checkpoint, report
+from rnnlm.perplexity import text_perplexity
+from rnnlm.run import checkpoint, folder, report, signals
 from rnnlm.run.options import Options
+from rnnlm.run.plot import plot
+from rnnlm.run.report import Record
+from rnnlm.run.watch import Diverged, Watch
 
 SECONDS_BETWEEN_LOOKS = 0.2  # at the losses: a GPU is waited for only then
 SECONDS_BETWEEN_PLOTS = 10
 SECONDS_BETWEEN_SAVES = 180
-BAD_WINDOWS = 10  # in a row are divergence; a healthy run has single spikes
 
 
 class Run(contextlib.AbstractContextManager["Run"]):
-    def __init__(self, options: Options, model: LanguageModel, corpus: Corpus) -> None:
-        self.options, self.model, self.corpus = options, model, corpus
+    def __init__(
+        self, options: Options, corpus: Corpus, model: LanguageModel, optimizer: chainer.Optimizer
+    ) -> None:
+        self.options, self.corpus, self.model, self.optimizer = options, corpus, model, optimizer
         recipe = self.recipe = model.recipe
+        self.state = model.make_initial_state(recipe.batchsize)
+        self.position = checkpoint.Position(corpus.checksum())
         if options.saved:
-            self.state, self.position = checkpoint.restore(options.saved, model, corpus.checksum())
-        else:
-            self.state = model.make_initial_state(recipe.batchsize)
-            self.position = checkpoint.Position(corpus.checksum())
-            model.fill_weights(corpus.train.ids)
+            options.saved.copy_weights_to(model)
+            if options.resume:
+                self.state, self.position = checkpoint.restore(options.saved, optimizer)
         self.jump = len(corpus.train.ids) // recipe.batchsize
         if self.position.step > self.jump * recipe.epoch or self.epoch > recipe.epoch:
             raise InputError(f"the run in {options.out} is already past --epoch {recipe.epoch}")
-        if options.stepwise:
-            model.stepwise = True
         if model.xp is not np:  # CuPy's random state cannot be saved
             model.xp.random.seed(recipe.seed + 2**32 * self.position.step)
-        self.bad_loss = max(3 * math.log(len(corpus.vocab)), 10)  # guessing gives ln V
-        self.bad_windows = 0
+        # Chainer calls the rate lr, or alpha in Adam's family. AdaDelta has none.
+        self.rate_name = "lr" if hasattr(optimizer.hyperparam, "lr") else "alpha"
+        self.first_rate = getattr(optimizer, self.rate_name, 1.0)
+        self.watch = Watch(model, corpus.train.ids)
         self.losses: list[Array] = []  # of the windows since the last look
-        self.running_loss = 0.0
-        self.stop_signal = 0
 
     @property
     def epoch(self) -> int:
         """The number of epochs closed."""
         return len(self.position.log)
 
+    @property
+    def finished(self) -> bool:
+        stalled = 0 < self.recipe.patience <= self.epoch - self.best_epoch
+        return stalled or self.epoch == self.recipe.epoch
+
+    @property
+    def best_epoch(self) -> int:
+        if not self.position.log:
+            return 0
+        return min(self.position.log, key=lambda record: record["validation_perplexity"])["epoch"]
+
     def __enter__(self) -> "Run":
         with contextlib.ExitStack() as cleanup:
-            cleanup.callback(checkpoint.claim(self.options).release)
-            for number in (signal.SIGINT, signal.SIGTERM):
-                cleanup.callback(signal.signal, number, signal.signal(number, self._ask_to_stop))
-            report.describe(self.model, self.corpus)
+            cleanup.callback(folder.claim(self.options).release)
+            self.signals = cleanup.enter_context(signals.deferred())
+            cleanup.enter_context(warnings.catch_warnings())
+            warnings.simplefilter("ignore", RuntimeWarning)  # overflow is told as divergence
+            report.describe(self.options, self.corpus, self.model)
             self.started = time.monotonic() - self.position.seconds
             self.next_look = self.next_plot = 0.0
             step, B = self.position.step, self.recipe.batchsize
-            if self.options.saved:
-                print(f"resuming after {step / self.jump:.2f} epochs", file=sys.stderr)
+            if self.options.resume:
+                say(f"resuming after {step / self.jump:.2f} epochs")
             self._write_checkpoint()
             self._write_log(self.position.log)
+            about = {"version": __version__, **self.options.remembered(), **vars(self.recipe)}
+            with saving.replacing(self.options.out / "run.json") as file:
+                file.write(f"{json.dumps(about, indent=1)}\n".encode())
             self.progress = report.Progress(step * B, self.jump * self.recipe.epoch * B)
             cleanup.callback(self.progress.bar.close)
             self.cleanup = cleanup.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.cleanup.close()
+        if isinstance(error, Diverged):
+            advice = "start again with a lower --lr"
+            if self.saved_step:
+                good = self.options.out / "model.npz"
+                advice += f" and a new --out ({good} is the last good checkpoint)"
+            raise InputError(f"training diverged by step {self.position.step}; {advice}") from None
+
+    def scale_rate(self, share: float) -> None:
+        """Set the optimizer's rate to this share of the one that it was made with."""
+        self.position.rate = self.first_rate * share
+        setattr(self.optimizer, self.rate_name, self.position.rate)
 
     def end_window(self, state: State, loss: Variable) -> None:
         self.state = state
@@ -77,8 +106,7 @@ class Run(contextlib.AbstractContextManager["Run"]):
         self.losses.append(loss.array)
         if time.monotonic() >= self.next_look:
             self._look_at_losses()
-        if self.stop_signal:
-            self._stop()
+        self._stop_if_asked()
         if time.monotonic() >= self.next_save:
             self._save()
 
@@ -89,95 +117,109 @@ class Run(contextlib.AbstractContextManager["Run"]):
         record = {"epoch": self.epoch + 1, "seconds": round(time.monotonic() - self.started, 1)}
         if position.windows:  # a tiny corpus has epochs shorter than a window
             record["train_perplexity"] = float(np.exp(position.loss_sum / position.windows))
-            last_window = position.step - self.recipe.bproplen
-            record["lr"] = self.recipe.learning_rate(last_window, self.jump)
-        record |= report.measures("validation", self.corpus.valid, log_probs)
+            record["lr"] = position.rate
+        record |= report.measures("validation", self.model, self.corpus.valid, log_probs)
         if not all(map(math.isfinite, record.values())):
-            raise self._diverged()
-        # An <unk> that training never sees gets ever less likely, which would favour early epochs.
-        measure = "validation_perplexity"
-        if f"{measure}_known" in record and not self.corpus.train.unknown.any():
-            measure += "_known"
-        best = min((old[measure] for old in position.log), default=math.inf)
+            raise Diverged
         position.log.append(record)
         position.loss_sum, position.windows = 0.0, 0
-        self._save(best=record[measure] < best)
+        self._save(best=self.best_epoch == self.epoch)
         self._write_log(position.log)
-        self.progress.show(report.result_line("validation", record))
-        if self.stop_signal:
-            self._stop()
+        self.progress.show(f"epoch {self.epoch} {report.result_line('validation', record)}")
+        self._stop_if_asked()
 
-    def end(self, log_probs: np.ndarray) -> None:
-        """Takes ln P of each token of the test split.
+    def test(self, evaluate: Callable[[LanguageModel, np.ndarray], np.ndarray]) -> list[Record]:
+        """Report the last weights, or with --patience the best, which the model then holds.
 
-        Its record is not in the checkpoint, so a run given more epochs logs as an unbroken one.
+        Returns the log. The checkpoint lacks the test, so more epochs log as in an unbroken run.
         """
-        if not self._healthy():
-            raise self._diverged()
-        record = {"epoch": self.epoch, "seconds": round(time.monotonic() - self.started, 1)}
-        record |= report.measures("test", self.corpus.test, log_probs)
-        self.next_plot = 0.0
-        self._write_log([*self.position.log, record])
+        if not self.watch.weights_are_sound():
+            raise Diverged
+        split, out, patient = self.corpus.test, self.options.out, self.recipe.patience > 0
+
+        def measure() -> Record:
+            return report.measures("test", self.model, split, evaluate(self.model, split.ids))
+
+        record: Record = {"epoch": self.epoch}
+        notes = []
+        if self.epoch < self.recipe.epoch:
+            notes.append(
+                f"stopped early: validation has not improved since epoch {self.best_epoch}"
+            )
+        if self.best_epoch < self.epoch and (out / "best.npz").exists():
+            modelfile.read(out / "best.npz").copy_weights_to(self.model)
+            best = measure()
+            line = report.result_line("test", best)
+            notes.append(f"{out / 'best.npz'}, from epoch {self.best_epoch}, has {line}")
+            if patient:
+                record = {"epoch": self.best_epoch} | best
+            else:
+                record["best_test_perplexity"] = best["test_perplexity"]
+                modelfile.read(out / "model.npz").copy_weights_to(self.model)
+        if "test_perplexity" not in record:
+            record |= measure()
+        record["seconds"] = round(time.monotonic() - self.started, 1)
+
+        by_frequency = np.log(self.corpus.frequencies())[split.ids[1:]]
+        baseline = record["frequency_perplexity"] = text_perplexity(by_frequency, split.unknown[1:])
+        if record["test_perplexity"] >= baseline:
+            notes.append(
+                f"that is no better than word frequencies alone ({baseline:.2f}); "
+                "the model needs more text, more epochs or a lower --lr"
+            )
+        log, self.next_plot = [*self.position.log, record], 0.0
+        self._write_log(log)
         self.progress.show(report.result_line("test", record))
+        for note in notes:
+            say(f"note: {note}")
+        return log
 
     def _look_at_losses(self) -> None:
         if not self.losses:
             return
-        for window_loss in self.model.xp.stack(self.losses).tolist():
-            loss = window_loss / self.recipe.bproplen
+        T, B = self.recipe.bproplen, self.recipe.batchsize
+        losses = [loss / T for loss in self.model.xp.stack(self.losses).tolist()]
+        for loss in losses:
+            self.watch.see(loss)
             self.position.loss_sum += loss
             self.position.windows += 1
-            self.running_loss += 0.05 * (loss - self.running_loss) if self.running_loss else loss
-            self.bad_windows = 0 if loss <= self.bad_loss else self.bad_windows + 1
-            if self.bad_windows == BAD_WINDOWS:
-                raise self._diverged()
-        words = len(self.losses) * self.recipe.bproplen * self.recipe.batchsize
-        epoch = f"{self.epoch + 1}/{self.recipe.epoch}"
-        self.progress.advance(words, epoch, np.exp(self.running_loss))
+        self.progress.advance(len(losses) * T * B, f"{self.epoch + 1}/{self.recipe.epoch}", losses)
         self.losses.clear()
         self.next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
-
-    def _healthy(self) -> bool:
-        """Try the weights as they are now: no loss has yet seen the last update."""
-        log_probs = evaluation.stream_log_probs(self.model, self.corpus.train.ids[:100])
-        return -log_probs.mean() <= self.bad_loss
-
-    def _diverged(self) -> InputError:
-        return InputError(
-            f"training diverged by step {self.position.step}; start again with a lower --lr "
-            f"and a new --out ({self.options.out / 'model.npz'} is the last good checkpoint)"
-        )
 
     def _save(self, best: bool = False) -> bool:
         """Replace the checkpoint, unless the weights are in a spike or worse."""
         self._look_at_losses()
-        if not self._healthy():
+        if not self.watch.weights_are_sound():
             return False
         if best:  # first: after a crash in between, the resumed run writes it again
-            modelfile.write(self.options.out / "best.npz", self.model)
+            self._write_model("best.npz", {})
         self._write_checkpoint()
         return True
 
     def _write_checkpoint(self) -> None:
         self.position.seconds = time.monotonic() - self.started
-        checkpoint.save(self.options, self.model, self.state, self.position)
+        extra = checkpoint.pack(self.options, self.optimizer, self.state, self.position)
+        self._write_model("model.npz", extra)
+        self.saved_step = self.position.step
         self.next_save = time.monotonic() + SECONDS_BETWEEN_SAVES
 
-    def _write_log(self, log: list[report.Record]) -> None:
-        with modelfile.replacing(self.options.out / "log.jsonl") as file:
+    def _write_model(self, name: str, extra: dict[str, object]) -> None:
+        if self.options.test and not self.options.resume:
+            extra["trial"] = True  # the next run may overwrite it
+        modelfile.write(self.options.out / name, self.model, extra)
+
+    def _write_log(self, log: list[Record]) -> None:
+        with saving.replacing(self.options.out / "log.jsonl") as file:
             file.writelines(f"{json.dumps(record)}\n".encode() for record in log)
         if log and time.monotonic() >= self.next_plot:
-            with modelfile.replacing(self.options.out / "perplexity.png") as file:
-                report.plot(log, file)
+            curves = {split: (log, split) for split in ("train", "validation", "test")}
+            plot(curves, self.options.out / "perplexity.png")
             self.next_plot = time.monotonic() + SECONDS_BETWEEN_PLOTS
 
-    def _ask_to_stop(self, number: int, _: object) -> None:
-        if self.stop_signal == number == signal.SIGINT:  # a second Ctrl-C does not wait to save
-            raise KeyboardInterrupt
-        self.stop_signal = number
-
-    def _stop(self) -> None:
-        outcome = "saved" if self._save() else "the loss is spiking, so the last save stands"
-        self.progress.bar.close()
-        print(f"stopped; {outcome}; continue with --resume {self.options.out}", file=sys.stderr)
-        sys.exit(128 + self.stop_signal)
+    def _stop_if_asked(self) -> None:
+        if self.signals:
+            outcome = "saved" if self._save() else "the loss is spiking, so the last save stands"
+            self.progress.bar.close()
+            say(f"stopped; {outcome}; continue with --resume {self.options.out}")
+            raise signals.ending(self.signals[-1])

@@ -1,55 +1,17 @@
-"""The log probability that a model gives each token of some sentences, or of one long stream."""
+"""The log probability of each token of a long stream, as train_ptb.evaluate gives it, faster."""
 
 import itertools
 
 import numpy as np
 
 from rnnlm.compat import Array, F, State, Variable, chainer, to_cpu
+from rnnlm.fast.agreement import choose_stride
 from rnnlm.fast.window import softmax_in_place
 from rnnlm.model import LanguageModel
 
 MOST_FLOATS = 2**24  # in y, (T, B, V), or in the gates, at a time
-LONG_SENTENCE = 500  # tokens: one that is longer is read alone, as a stream
 COLUMNS, LEGS, LEAST_COLUMN = 20, 32, 512  # see stream_log_probs
 SAME_STATE = 1e-4  # on PTB this moves the perplexity by under 1e-7 of itself
-
-
-def perplexity(log_probs: np.ndarray) -> float:
-    return float(np.exp(-log_probs.mean(dtype=np.float64)))
-
-
-def sentence_log_probs(model: LanguageModel, sentences: list[np.ndarray]) -> list[np.ndarray]:
-    """ln P of each id of each sentence, read after <eos> from a zero state.
-
-    All sentences advance a word at a time, and those that began alike share one row of the batch.
-    So nothing is padded, and what the candidates of an n-best list have in common is read once.
-    """
-    xp, V, most = model.xp, len(model.vocab), _most_rows(model)
-    lengths = np.array([len(ids) for ids in sentences])
-    ends, ids = lengths.cumsum(), np.concatenate(sentences)
-    log_probs = np.empty(len(ids), np.float32)
-    long = lengths > LONG_SENTENCE
-    for start, end in zip((ends - lengths)[long], ends[long], strict=True):
-        stream = np.insert(ids[start:end], 0, model.vocab.eos)
-        log_probs[start:end] = stream_log_probs(model, stream)
-
-    # A batch: the state of each row, the word that it reads, and for each sentence its row and
-    # the position in `ids` of its next word. Sorted, sentences that begin alike are neighbours.
-    order = sorted(np.flatnonzero(~long), key=lambda k: sentences[k].tobytes())
-    for first in range(0, len(order), most):
-        batch = order[first : first + most]
-        at, end, rows = (ends - lengths)[batch], ends[batch], np.zeros(len(batch), int)
-        state, words = model.make_initial_state(1), np.array([model.vocab.eos])
-        while len(at):
-            x = xp.asarray(words[np.newaxis], np.int32)
-            state, found = _predict(model, x, state, xp.asarray(rows), xp.asarray(ids[at]))
-            log_probs[at] = to_cpu(found)
-            going = at + 1 < end
-            prefixes, rows = np.unique((rows * V + ids[at])[going], return_inverse=True)
-            parents, words = np.divmod(prefixes, V)
-            state = {name: Variable(old.array[xp.asarray(parents)]) for name, old in state.items()}
-            at, end = at[going] + 1, end[going]
-    return np.split(log_probs, ends[:-1])
 
 
 def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
@@ -59,6 +21,7 @@ def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
     side by side from zero states. Then each column's reader runs on into the next column,
     correcting it, until its state is the one already found there: from then on nothing changes.
     """
+    choose_stride(model)
     n = len(ids) - 1
     columns = min(COLUMNS, n // LEAST_COLUMN)
     if columns < 4:
@@ -66,7 +29,6 @@ def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
 
     n_legs = columns * LEGS  # states are compared at the end of each leg
     leg = -(-n // n_legs)
-    padded = np.resize(ids, n_legs * leg + 1)
     log_probs = np.empty((n_legs, leg), np.float32)
     zero = {name: to_cpu(row.array) for name, row in model.make_initial_state(1).items()}
     before = {name: np.repeat(row, n_legs + 1, axis=0) for name, row in zero.items()}
@@ -81,7 +43,8 @@ def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
         if not len(legs):
             break
         state = {name: Variable(model.xp.asarray(rows[legs])) for name, rows in before.items()}
-        state, found = _read(model, padded[legs * leg + np.arange(leg + 1)[:, None]], state)
+        places = legs * leg + np.arange(leg + 1)[:, None]
+        state, found = _read(model, ids.take(places, mode="wrap"), state)  # the last legs overrun
         log_probs[legs], stale[legs] = found.T, False
         for name, rows in before.items():
             after = to_cpu(state[name].array)
@@ -95,15 +58,15 @@ def _read(model: LanguageModel, ids: np.ndarray, state: State) -> tuple[State, n
     """Read columns of ids, (T + 1, B). Returns the state and ln P of all rows but the first."""
     xp, B = model.xp, ids.shape[1]
     words, log_probs = xp.asarray(ids), xp.empty((len(ids) - 1, B), np.float32)
-    stretch = 1 if model.stepwise else max(1, _most_rows(model) // B)
+    stretch = 1 if model.stepwise else max(1, most_rows(model) // B)
     for i in range(0, len(log_probs), stretch):
         x, t = words[:-1][i : i + stretch], words[1:][i : i + stretch]
-        state, found = _predict(model, x, state, xp.arange(t.size), t.ravel())
+        state, found = predict(model, x, state, xp.arange(t.size), t.ravel())
         log_probs[i : i + stretch] = found.reshape(t.shape)
     return state, to_cpu(log_probs)
 
 
-def _predict(
+def predict(
     model: LanguageModel, x: Array, state: State, rows: Array, t: Array
 ) -> tuple[State, Array]:
     """Read x, (T, B), and give ln P(t[n]) in row rows[n] of its T * B predictions."""
@@ -115,5 +78,6 @@ def _predict(
         return state, softmax_in_place(y.array.reshape(x.size, -1), rows, t)
 
 
-def _most_rows(model: LanguageModel) -> int:
+def most_rows(model: LanguageModel) -> int:
+    """How many predictions to make at a time."""
     return max(1, MOST_FLOATS // max(len(model.vocab), 16 * model.n_units))
