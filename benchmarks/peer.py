@@ -1,7 +1,11 @@
 """The same model in PyTorch's nn.LSTM, loaded from one of this project's model files."""
 
 import json
+import multiprocessing
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,20 +18,30 @@ EVALUATION_STRETCH = 512
 SCORING_BATCH = 64
 
 
+def _convert(model_file: Path, converted: Path) -> None:
+    import net
+    from rnnlm.pytorch import pytorch_weights
+
+    weights: dict[str, Any] = pytorch_weights(net.load_model(model_file))
+    np.savez(converted, **weights)
+
+
+def load_weights(model_file: Path) -> dict[str, np.ndarray]:
+    """Convert in another process, so that Chainer does not count towards the peer's memory."""
+    with tempfile.TemporaryDirectory() as folder:
+        converted = Path(folder, "weights.npz")
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pool.submit(_convert, model_file, converted).result()
+        with np.load(converted) as saved:
+            return dict(saved)
+
+
 class LSTM(nn.Module):
-    def __init__(self, saved: np.lib.npyio.NpzFile, dropout: float) -> None:
+    def __init__(self, weights: dict[str, np.ndarray], dropout: float) -> None:
         super().__init__()
-        V, H = saved["embed/W"].shape
+        V, H = weights["embed.weight"].shape
         self.embed, self.out = nn.Embedding(V, H), nn.Linear(H, V)
         self.lstm, self.drop = nn.LSTM(H, H, 2, dropout=dropout), nn.Dropout(dropout)
-        out = "l3/W" if "l3/W" in saved else "embed/W"
-        keys = {"embed.weight": "embed/W", "out.weight": out, "out.bias": "l3/b"}
-        weights = {name: saved[key] for name, key in keys.items()}
-        order = np.concatenate([np.arange(k, 4 * H, 4) for k in (1, 2, 0, 3)])  # a i f o -> i f g o
-        for layer in (0, 1):
-            for theirs, ours in (("ih", "x"), ("hh", "h")):
-                weights[f"lstm.weight_{theirs}_l{layer}"] = saved[f"l{layer + 1}_{ours}/W"][order]
-                weights[f"lstm.bias_{theirs}_l{layer}"] = saved[f"l{layer + 1}_{ours}/b"][order]
         self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
 
     def forward(self, x: torch.Tensor, state: tuple | None = None) -> tuple[torch.Tensor, tuple]:
@@ -42,7 +56,7 @@ class Contender:
         self.autocast = torch.autocast(self.device.type, torch.bfloat16, enabled=mixed)
         with np.load(path) as saved:
             self.recipe = json.loads(str(saved["recipe"]))
-            self.model = LSTM(saved, self.recipe["dropout"]).to(self.device).eval()
+        self.model = LSTM(load_weights(path), self.recipe["dropout"]).to(self.device).eval()
         self.optimizer = torch.optim.SGD(self.model.parameters(), self.recipe["lr"])
         self.corpus = load_corpus()
         self.step, self.state = 0, None
