@@ -12,6 +12,23 @@ demo: $(VENV)/installed
 test: $(VENV)/installed
 	$(BIN)/python -m pytest
 
+# What `pip install .` gives, used from a folder outside the checkout. The wheel is built from a
+# copy of the source, because a build rewrites rnnlm/_chainer, on which the editable install runs.
+.PHONY: test-wheel
+test-wheel:
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; unset PYTHONPATH; \
+	mkdir "$$scratch/source"; \
+	tar -cf - --exclude _chainer *.py pyproject.toml README.md LICENSE ptb_data rnnlm \
+		| tar -xf - -C "$$scratch/source"; \
+	$(PYTHON) -m venv "$$scratch/venv"; \
+	cd "$$scratch"; \
+	venv/bin/pip wheel --quiet --no-deps --wheel-dir dist ./source; \
+	rm -rf source; \
+	venv/bin/pip install --quiet dist/*.whl; \
+	venv/bin/ptb-train --test --out result; \
+	venv/bin/ptb-gentxt --model result/best.npz --primetext "the company said" --length 10; \
+	echo "prices rose" | venv/bin/ptb-score --model result/best.npz
+
 lint: $(VENV)/installed
 	$(BIN)/pip install --quiet ruff mypy
 	$(BIN)/ruff check .
