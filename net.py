@@ -1,6 +1,6 @@
 """The language models of the blog post. Read this file first.
 
-Shapes: B texts side by side (the batch), H units, V words in the vocabulary, T steps.
+Shapes: B texts side by side (the batch), H units, K words in the vocabulary, T steps.
 
 forward_one_step defines a model. forward_window is the same for T steps at once, and much faster.
 Edit the first freely: commands compare the two on a tiny model, and go step by step if they differ.
@@ -22,17 +22,17 @@ class RNNLM(LanguageModel):
     """Two LSTM layers between an embedding and a softmax."""
 
     def __init__(
-        self, V: int, H: int, dropout: float = 0.5, tied: bool = False, init_range: float = 0.1
+        self, K: int, H: int, dropout: float = 0.5, tied: bool = False, init_range: float = 0.1
     ):
         super().__init__(H, dropout, tied)
         noise = uniform(init_range)  # each link draws as it is made; this is the order of 2015
         with self.init_scope():
-            self.embed = L.EmbedID(V, H, initialW=noise)
+            self.embed = L.EmbedID(K, H, initialW=noise)
             self.l1_h = L.Linear(H, 4 * H, initialW=noise, initial_bias=noise)
             self.l1_x = L.Linear(H, 4 * H, initialW=noise, initial_bias=noise)
             self.l2_h = L.Linear(H, 4 * H, initialW=noise, initial_bias=noise)
             self.l2_x = L.Linear(H, 4 * H, initialW=noise, initial_bias=noise)
-            self.l3 = L.Linear(H, V, initialW=0 if tied else noise, initial_bias=noise)
+            self.l3 = L.Linear(H, K, initialW=0 if tied else noise, initial_bias=noise)
         self.set_ends(self.embed, self.l3)  # if tied, l3 uses the weights of embed
 
     def make_initial_state(self, batchsize: int) -> State:
@@ -52,7 +52,7 @@ class RNNLM(LanguageModel):
             c1, h1 = F.lstm(state["c1"], h1_in)  # (B, H)
             h2_in = self.l2_x(F.dropout(h1, self.dropout)) + self.l2_h(state["h2"])
             c2, h2 = F.lstm(state["c2"], h2_in)
-            y = self.l3(F.dropout(h2, self.dropout))  # (B, V)
+            y = self.l3(F.dropout(h2, self.dropout))  # (B, K)
         state = {"c1": c1, "h1": h1, "c2": c2, "h2": h2}
         return state, y if y_data is None else F.softmax_cross_entropy(y, t)
 
@@ -74,13 +74,13 @@ class SimpleRNN(LanguageModel):
     """The post's first model: one layer, and no gates."""
 
     def __init__(
-        self, V: int, H: int, dropout: float = 0.0, tied: bool = False, init_range: float = 0.1
+        self, K: int, H: int, dropout: float = 0.0, tied: bool = False, init_range: float = 0.1
     ):
         super().__init__(H, dropout, tied)
         noise = uniform(init_range)
         with self.init_scope():
-            self.U = L.EmbedID(V, H, initialW=noise)
-            self.V = L.Linear(H, V, nobias=True, initialW=0 if tied else noise)
+            self.U = L.EmbedID(K, H, initialW=noise)
+            self.V = L.Linear(H, K, nobias=True, initialW=0 if tied else noise)
             self.W = L.Linear(H, H, nobias=True, initialW=noise)
         self.set_ends(self.U, self.V)
 
@@ -94,7 +94,7 @@ class SimpleRNN(LanguageModel):
             # s(t) = sigmoid(U w(t) + W s(t-1))
             s = F.sigmoid(F.dropout(self.U(x_data), self.dropout) + self.W(state["s"]))  # (B, H)
             # y(t) = softmax(V s(t)); the softmax is taken inside the loss
-            y = self.V(F.dropout(s, self.dropout))  # (B, V)
+            y = self.V(F.dropout(s, self.dropout))  # (B, K)
         return {"s": s}, y if y_data is None else F.softmax_cross_entropy(y, y_data)
 
     def forward_window(
