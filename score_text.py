@@ -58,7 +58,7 @@ def score(model: LanguageModel, lines: Iterable[str]) -> Iterator[Score]:
     for line in lines:
         ids, unknown = model.vocab.encode(cut(line))
         chunk.append((line, ids, unknown))
-        size += len(ids)
+        size += len(ids) - 1
         if size >= CHUNK_TOKENS:
             yield from score_chunk()
             chunk, size = [], 0
@@ -74,8 +74,9 @@ def score_stream(model: LanguageModel, lines: Iterable[str]) -> Score:
     ids, unknown = model.vocab.encode(cut())
     if len(ids) < 2:
         raise InputError("there is no text to score")
-    row = _make_score(model, stream_log_probs(model, ids), unknown[1:], cut)
-    return row._replace(perplexity=text_perplexity(row.log_probs, unknown[1:]))
+    log_probs = stream_log_probs(model, ids)
+    as_in_training = text_perplexity(model.vocab, log_probs, unknown[1:])
+    return _make_score(model, log_probs, unknown[1:], cut)._replace(perplexity=as_in_training)
 
 
 def _make_score(

@@ -94,6 +94,7 @@ def load_corpus(
                 "needs at least 2 tokens, and a single text at least 40"
             )
     vocab.unk_count = int(np.count_nonzero(train.ids == vocab.unk))
+    vocab.train_tokens = len(train.ids)
     return Corpus(vocab, train, valid, test, prepared, min_count)
 
 

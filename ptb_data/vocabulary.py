@@ -12,10 +12,11 @@ from ptb_data.text import EOS, UNK, Tokenizer
 class Vocabulary:
     """The tokens that a model knows, in id order, and the tokenizer that cut them."""
 
-    def __init__(self, tokens: list[str], tokenizer: Tokenizer, unk_count: int = 0) -> None:
+    unk_count, train_tokens = 0, 1  # how many of the training text's tokens were <unk>, and all
+
+    def __init__(self, tokens: list[str], tokenizer: Tokenizer) -> None:
         self.tokens = tokens
         self.tokenizer = tokenizer
-        self.unk_count = unk_count  # of <unk> in the training text
         self.ids = {token: index for index, token in enumerate(tokens)}
         self.eos, self.unk = self.ids[EOS], self.ids[UNK]
 

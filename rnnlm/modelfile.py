@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ptb_data import InputError, Tokenizer, Vocabulary, ptb
+from ptb_data import UNK, InputError, Tokenizer, Vocabulary, ptb
 from rnnlm import saving
 from rnnlm.compat import chainer
 from rnnlm.model import LanguageModel
@@ -55,7 +55,7 @@ def write(path: Path, model: LanguageModel, extra: dict[str, Any]) -> None:
         "recipe": json.dumps(dataclasses.asdict(model.recipe)),
         "tokenizer": model.vocab.tokenizer.tokens,
         "tokens": "\n".join(model.vocab.tokens),
-        "unk_count": model.vocab.unk_count,
+        "unk_count": [model.vocab.unk_count, model.vocab.train_tokens],
         **arrays_of(model),
         **extra,
     }
@@ -99,19 +99,22 @@ def _interpret(path: Path, version: int, arrays: dict[str, np.ndarray]) -> Model
     ):
         raise ValueError("too few weights")
     tokenizer = Tokenizer(**{name: recipe[name] for name in CUTTING})
-    vocab = Vocabulary(tokens, tokenizer, int(arrays["unk_count"]))
+    vocab = Vocabulary(tokens, tokenizer)
+    vocab.unk_count, vocab.train_tokens = map(int, arrays["unk_count"])
     return ModelFile(path, Recipe(**recipe), vocab, run, arrays)
 
 
 def _migrate_version_1(
     recipe: dict[str, Any], tokens: list[str], run: dict[str, Any] | None, arrays: dict[str, Any]
 ) -> None:
-    """Version 1 kept all markup and no layout, and did not note whether its text was PTB."""
+    """Version 1 kept all markup and no layout, and noted neither PTB nor <unk>'s count."""
     is_ptb = recipe["tokens"] == "word" and ptb.all_from_ptb(tokens)
     recipe |= {"layout": False, "markup": not is_ptb, "ptb_spelling": is_ptb}
-    arrays["unk_count"] = np.array(45_020 if is_ptb and len(tokens) == 10_000 else 0)
+    met_unk = tokens[-1] != UNK or recipe["min_count"] > 1 or recipe["max_vocab"] > 0
+    all_ptb = is_ptb and len(tokens) == 10_000
+    arrays["unk_count"] = np.array([45_020, 929_589] if all_ptb else [int(met_unk), 1])
     if run:
         run["optimizer"] = "SGD"
         for record in run["position"]["log"]:
-            if "validation_perplexity_known" in record:
-                record["validation_perplexity"] = record.pop("validation_perplexity_known")
+            if (known := record.pop("validation_perplexity_known", None)) and not met_unk:
+                record["validation_perplexity"] = known

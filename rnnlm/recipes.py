@@ -47,6 +47,7 @@ class Recipe:
             field.metadata["rule"].check(field.name, getattr(self, field.name))
 
 
+OPERATIONS = 1.6e13  # that `auto` aims at: about three minutes on two cores
 CUTTING = tuple(field.name for field in dataclasses.fields(Tokenizer))
 
 # small, medium and large are those of Zaremba, Sutskever and Vinyals (2014).
@@ -65,14 +66,29 @@ PRESETS = {
 # fmt: on
 
 
-def fitted(corpus: Corpus) -> Recipe:
+def fitted(corpus: Corpus, unit: int | None, epoch: int | None) -> Recipe:
     """The preset `auto`: as large a model, and as many epochs, as the text repays in minutes."""
-    n_tokens = len(corpus.train.ids)
+    n_tokens, V = len(corpus.train.ids), len(corpus.vocab)
+    tokens_per_word = 4 if corpus.vocab.tokenizer.tokens == "char" else 1
+    H = unit or 16 * min(max(round((n_tokens / tokens_per_word) ** 0.25 / 2.2), 2), 24)
+    epoch_cost = n_tokens * 6 * H * (16 * H + V + 1500)  # 1500 stands for all but the products
+    epoch = epoch or min(max(round(OPERATIONS / epoch_cost), 3), 16)
     return Recipe(
-        unit=192, batchsize=32, bproplen=32, epoch=5, patience=2, gradclip=16, dropout=0.2,
-        optimizer="muon", steady_epochs=1.5, schedule="linear", weight_decay=1e-3, tied=True,
+        unit=H,
+        batchsize=min(math.ceil(math.sqrt(n_tokens) / 16), 64),
+        bproplen=32,
+        epoch=epoch,
+        patience=3,
+        gradclip=16,
+        dropout=round(min(epoch / 20, 0.5) / tokens_per_word, 2),  # rereading invites rote learning
+        init_range=round(2 / math.sqrt(H), 2),
+        optimizer="muon",
+        steady_epochs=epoch / 4,
+        schedule="linear",
+        weight_decay=0.002,
+        tied=True,
         unigram_bias=True,
-    )  # fmt: skip
+    )
 
 
 def override(preset: Recipe, changes: dict[str, Any], prepared: bool) -> Recipe:
@@ -83,7 +99,11 @@ def override(preset: Recipe, changes: dict[str, Any], prepared: bool) -> Recipe:
         return recipe
     if recipe.epoch < preset.epoch:  # the rate must still fall
         follow["steady_epochs"] = round(preset.steady_epochs * recipe.epoch / preset.epoch, 2)
-    if recipe.unit < preset.unit and recipe.optimizer == "sgd":
-        # A clipped update has a fixed length, so with fewer weights each moves further.
-        follow["lr"] = round(preset.lr * math.sqrt(recipe.unit / preset.unit), 3)
+    if recipe.unit < preset.unit:
+        # A sum of fewer terms needs larger weights to carry a signal. And a clipped update has a
+        # fixed length, so among fewer weights it moves each further.
+        shrink = math.sqrt(recipe.unit / preset.unit)
+        follow["init_range"] = round(preset.init_range / shrink, 3)
+        if recipe.optimizer == "sgd":
+            follow["lr"] = round(preset.lr * shrink, 3)
     return dataclasses.replace(preset, **follow | changes)

@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 
 import train_ptb
+from ptb_data import Tokenizer, Vocabulary
+from rnnlm.recipes import Recipe
 from rnnlm.run.run import Run
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
-TINY = ("-u", 16, "-b", 4, "-l", 7, "--seed", 5, "--init-range", 0.6, "--dropout", 0.1)
+TINY = ("--preset", "blog", "--lr", 1, "--steady-epochs", 6, "-u", 16, "-b", 4, "-l", 7,
+        "--seed", 5, "--init-range", 0.6, "--dropout", 0.1)  # fmt: skip
 CALM = ("--lr", 0.3)  # for comparing runs that round differently: a high rate magnifies that
 
 
@@ -25,6 +28,12 @@ def story(n_lines, seed=0):
         f"the {choose(animals)} {choose(verbs)} a {choose(animals)}{choose(ends)}\n"
         for _ in range(n_lines)
     )
+
+
+def untrained(network, n_vocab, *args):
+    """A network with a vocabulary, as the start-up comparison needs it."""
+    tokens = [*(f"w{k}" for k in range(n_vocab - 2)), "<eos>", "<unk>"]
+    return network(n_vocab, *args).complete(Recipe(), Vocabulary(tokens, Tokenizer()))
 
 
 def trace(name):

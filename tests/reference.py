@@ -8,6 +8,10 @@ class Reference(NamedTuple):
     measured: float | None  # None: not run to its end
     band: float  # relative, on both sides: a result that is too good means a leak
     curve_band: float  # the same for each validation, around docs/logs/PRESET.jsonl
+    narrowing: float = 0.0  # of that band with each epoch, as runs draw together
+
+    def band_after(self, epoch):
+        return self.curve_band - self.narrowing * (epoch - 1)
 
     @property
     def expected(self):
@@ -19,6 +23,6 @@ REFERENCE = {
     "small": Reference(published=114.5, measured=111.08, band=0.03, curve_band=0.04),
     "medium": Reference(published=82.7, measured=None, band=0.03, curve_band=0.06),
     "large": Reference(published=78.4, measured=None, band=0.03, curve_band=0.06),
-    "rnn": Reference(published=124.7, measured=116.67, band=0.03, curve_band=0.25),
+    "rnn": Reference(published=124.7, measured=116.67, band=0.03, curve_band=0.25, narrowing=0.02),
     "quick": Reference(published=82.7, measured=82.50, band=0.02, curve_band=0.06),
 }

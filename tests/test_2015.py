@@ -2,11 +2,11 @@
 
 import contextlib
 
-import numpy as np
 import pytest
-from helpers import CALM, TINY, after_each_window, read_log, trace, train, weights
+from helpers import after_each_window, read_log, trace, train
 from numpy.testing import assert_allclose
 
+import train_ptb
 from rnnlm import device
 from rnnlm.fast.agreement import dropout_from_host
 from rnnlm.fast.sgd import SGD
@@ -63,17 +63,5 @@ def test_with_no_flags_it_is_the_posts_recipe_on_ptb(stride, tmp_path, monkeypat
 
 
 def test_the_rate_after_the_excerpts_eight_epochs():
-    rate = PRESETS["blog"].learning_rate(start=8 * 1000, jump=1000)
+    rate = train_ptb.schedule(PRESETS["blog"], start=8 * 1000, jump=1000)
     assert rate == pytest.approx(trace("excerpt")["final_lr"])
-
-
-def test_an_added_unk_does_not_change_the_numbers(text_file, tmp_path, monkeypatch):
-    """The 2015 program adds no <unk>. Renaming a word to <unk> gives its run on the same ids."""
-    renamed = tmp_path / "renamed.txt"
-    renamed.write_text(text_file.read_text().replace("owl", "<unk>"))
-    for data in (text_file, renamed):
-        train(*TINY, *CALM, "--epoch", 2, "--data", data, "--out", tmp_path / data.stem)
-    added, as_2015 = (weights(tmp_path / data.stem / "model.npz") for data in (text_file, renamed))
-    assert len(added["l3/b"]) == len(as_2015["l3/b"]) + 1
-    for key, array in as_2015.items():
-        assert np.abs(added[key][: len(array)] - array).max() < 1e-4

@@ -1,26 +1,29 @@
-"""The docs' examples run, and what they quote is the current source."""
+"""The manual's examples run, and its tables are the source's. The tutorial has its own tests."""
 
 import dataclasses
-import doctest
 import os
 import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, read_log
+from helpers import ROOT, story
 
-from rnnlm.recipes import PRESETS, Recipe, flag
+from ptb_data import Tokenizer
+from rnnlm.recipes import PRESETS, Recipe
+from rnnlm.settings import flag
 
-TUTORIAL = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
-SCRIPTS = ("net.py", "train_ptb.py", "gentxt.py", "score_text.py")
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(language, page=TUTORIAL):
-    return re.findall(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+
+
+def blocks(language, text):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def shell(commands, folder):
@@ -32,67 +35,57 @@ def shell(commands, folder):
     return done
 
 
-def copy_scripts(folder):
-    for script in SCRIPTS:
-        shutil.copy(ROOT / script, folder)
+@pytest.fixture
+def checkout(trained, tmp_path):
+    """The scripts, and a tiny run in place of those that take minutes."""
+    for script in ROOT.glob("*.py"):
+        shutil.copy(script, tmp_path)
+    for name in ("result", "result-demo", "result-quick"):
+        (tmp_path / name).symlink_to(trained)
+    return tmp_path
 
 
-@pytest.fixture(scope="module")
-def toy(tmp_path_factory):
-    """A folder after the toy run, whose model also stands in for those that take minutes."""
-    folder = tmp_path_factory.mktemp("toy")
-    copy_scripts(folder)
-    assert shell(blocks("sh")[0], folder).stdout == blocks("text")[0]
-    for name in ("result-demo", "result-quick"):
-        (folder / name).symlink_to("result-toy")
-    return folder
+def test_commands_that_use_a_model(checkout):
+    for commands in blocks("sh", page("using-a-model")):
+        assert shell(commands, checkout).stdout
 
 
-def test_the_tutorials_python_examples(toy, monkeypatch):
-    monkeypatch.chdir(toy)
-    examples = doctest.DocTestParser().get_doctest("".join(blocks("pycon")), {}, "tutorial", "", 0)
-    failed, attempted = doctest.DocTestRunner().run(examples)
-    assert attempted > 20 and not failed
+def test_python_examples(checkout):
+    code = blocks("python", page("python") + page("model-file"))
+    (checkout / "example.py").write_text("".join(code))
+    assert "\nthe company said" in shell("python example.py", checkout).stdout
 
 
-def test_commands_that_use_a_model(toy):
-    manual = (ROOT / "docs" / "using-a-model.md").read_text(encoding="utf-8")
-    for commands in blocks("sh")[1:] + blocks("sh", manual):
-        assert shell(commands, toy).stdout
-    model_file = (ROOT / "docs" / "model-file.md").read_text(encoding="utf-8")
-    (toy / "example.py").write_text("".join(blocks("python", manual + model_file)))
-    assert shell("python example.py", toy).stdout.startswith("the company said")
+def test_commands_for_own_text(checkout):
+    (checkout / "shakespeare.txt").write_text(story(20))
+    lines = "".join(blocks("sh", page("training"))).splitlines()
+    wanted = [line for line in lines if re.search("shakespeare|result-words|plot", line)]
+    assert shell("\n".join(wanted), checkout).stdout.count("test perplexity") == 3
+    assert (checkout / "runs.png").exists()
 
 
-@pytest.mark.parametrize("quote", blocks("python"), ids=lambda quote: quote[:20])
-def test_quoted_code_is_the_source(quote):
-    source = (ROOT / "net.py").read_text() + (ROOT / "train_ptb.py").read_text()
-    assert any(textwrap.indent(quote, " " * depth) in source for depth in (8, 12))
-
-
-@pytest.mark.parametrize("number", range(len(blocks("diff"))))
-def test_no_command_ignores_an_exercises_edit(number, tmp_path):
-    lines = blocks("diff")[number].splitlines(keepends=True)
-    old, new = ("".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
-    copy_scripts(tmp_path)
-    source = (tmp_path / "net.py").read_text()
-    assert source.count(old) == 1
-    (tmp_path / "net.py").write_text(source.replace(old, new))
-
-    score = "tail -n 11 toy.txt | python score_text.py -m result-toy/model.npz --stream"
-    done = shell(blocks("sh")[0] + score, tmp_path)
-    assert done.stderr.count("going step by step") == 2
-    *epochs, last = read_log(tmp_path / "result-toy" / "log.jsonl")
-    curve = ", ".join(f"{record['validation_perplexity']:.2f}" for record in epochs)
-    assert f"{number + 1}. Validation perplexities {curve}." in TUTORIAL
-    assert float(done.stdout.split()[-1]) == pytest.approx(last["test_perplexity"], abs=1e-4)
+def test_the_table_of_typed_text():
+    rows = re.findall(r"^\| `([^`]+)` \| `([^`]+)` \|$", page("using-a-model"), re.MULTILINE)
+    assert len(rows) == 2
+    for typed, read in rows:
+        assert Tokenizer(ptb_spelling=True).cut(typed) == read.split()
 
 
 def test_the_table_of_presets():
-    page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
-    assert " | ".join(f"`{name}`" for name in PRESETS) in page
+    assert " | ".join(f"`{name}`" for name in PRESETS) in page("training")
     for field in dataclasses.fields(Recipe):
         values = [str(getattr(recipe, field.name)) for recipe in PRESETS.values()]
         if set(values) != {str(field.default)}:
             cells = " | ".join(values).replace("False", "no").replace("True", "yes")
-            assert f"| `{flag(field.name)}` | {cells} |" in page
+            assert f"| `{flag(field.name)}` | {cells} |" in page("training")
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    text = path.read_text(encoding="utf-8")
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = path.parent / name if name else path
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

@@ -35,6 +35,15 @@ def test_greedy_takes_the_word_that_scores_best_after_the_prompt(trained):
         assert written.split() == [token for token, _ in best.token_log_probs[:-1]]
 
 
+def test_without_a_length_a_few_whole_lines_are_written(trained):
+    model = net.load_model(trained)
+    text = "".join(gentxt.generate(model, seed=1))
+    assert text.endswith("\n") and 3 <= text.count("\n") < 15
+    assert len(list(gentxt.generate(model, length=np.int64(5), seed=np.int64(1)))) == 5
+    model.l3.b.array[model.vocab.eos] = -99
+    assert len(list(gentxt.generate(model, seed=1))) == 1000  # it would never end its line
+
+
 def test_prompts(write):
     assert write("-p", "", "--length", 0).out == ""
     assert write("-p", story(200), "--length", 1, "--sample", 0).out == story(200) + "the\n"
@@ -42,10 +51,13 @@ def test_prompts(write):
     assert out.startswith("the yak gnu yak") and err.endswith(": yak gnu\n")
 
 
-def test_a_char_model_reads_the_prompts_last_space(text_file, tmp_path):
-    train(*TINY, "--data", text_file, "--tokens", "char", "-e", 1, "-o", tmp_path)
+@pytest.mark.parametrize(
+    ("flags", "read"), [([], "  a dog\n\n the  "), (["--no-layout"], "a dog\nthe ")]
+)
+def test_a_char_model_reads_the_prompts_spaces(flags, read, text_file, tmp_path):
+    train(*TINY, "--data", text_file, "--tokens", "char", *flags, "-e", 1, "-o", tmp_path)
     model = net.load_model(tmp_path / "model.npz")
-    assert "".join(gentxt.generate(model, "the ", length=0)) == "the "
+    assert "".join(gentxt.generate(model, "  a dog\r\n\n the  ", length=0)) == read
 
 
 def test_unk_is_drawn_only_if_asked_for(trained):

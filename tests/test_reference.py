@@ -2,13 +2,14 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 from helpers import ROOT, read_log, start
 from reference import REFERENCE
 
 import net
+import train_ptb
 from ptb_data import load_corpus
-from rnnlm.evaluation import perplexity, stream_log_probs
 from rnnlm.recipes import PRESETS
 
 LOGS = ROOT / "docs" / "logs"
@@ -31,7 +32,7 @@ def follow(preset, gpu, out, epochs=None):
                     assert found == pytest.approx(reference.expected, rel=reference.band)
                     return
                 if epoch <= len(curve):
-                    assert found == pytest.approx(curve[epoch - 1], rel=reference.curve_band)
+                    assert found == pytest.approx(curve[epoch - 1], rel=reference.band_after(epoch))
                 if epoch == epochs:
                     return
         finally:
@@ -51,9 +52,9 @@ def test_against_the_table(pytestconfig, tmp_path):
         return follow(option("preset"), gpu, tmp_path, option("epochs"))
     model, corpus = net.load_model(option("model"), gpu), load_corpus()
     presets = {recipe: name for name, recipe in PRESETS.items()}
-    preset = presets.get(dataclasses.replace(model.recipe, seed=0))
+    preset = presets.get(dataclasses.replace(model.recipe, seed=0, ptb_spelling=False))
     assert preset and model.vocab.tokens == corpus.vocab.tokens, "not a preset's model of PTB"
-    found = perplexity(stream_log_probs(model, corpus.test.ids))
+    found = np.exp(-train_ptb.evaluate(model, corpus.test.ids).mean(dtype=float))
     assert found == pytest.approx(REFERENCE[preset].expected, rel=REFERENCE[preset].band)
 
 
@@ -66,3 +67,10 @@ def test_the_table_the_logs_and_the_docs_agree(preset):
     row = next(line for line in page if line.startswith(f"| `{preset}`"))
     assert str(reference.published) in row
     assert (f"{reference.measured:.2f}" if logged else "not ") in row
+    if logged:
+        *_, validation, test = read_log(log)
+        minutes = f"| {round(test['seconds'] / 60)} min |"
+        assert f"| {validation['validation_perplexity']:.2f} |" in row and minutes in row
+        readme = (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
+        row = next(line for line in readme if line.startswith(f"| `{preset}`"))
+        assert f"**{logged:.2f}** | {reference.published}" in row and minutes in row

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,7 +47,7 @@ def interrupt(windows, number, *flags):
         train(*flags)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_stopped_at_every_window_across_the_first_decay(number, flags, unbroken, tmp_path):
     interrupt(125, number, *flags, "--out", tmp_path)
     while len(numbers(tmp_path)) < 2:
@@ -64,7 +65,7 @@ train_ptb.main(sys.argv[2:])
 """
 
 
-@pytest.mark.parametrize("nth_file", [3, 4, 5, 8])  # best, model, log, and into epoch 2
+@pytest.mark.parametrize("nth_file", [4, 5, 6, 9])  # best, model, log, and into epoch 2
 def test_killed_during_a_save(nth_file, flags, unbroken, tmp_path):
     args = map(str, [nth_file, *flags, "--out", tmp_path])
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_A_SAVE, *args], cwd=ROOT)
@@ -79,6 +80,57 @@ def test_a_real_process_saves_on_sigterm(flags, tmp_path):
         process.terminate()
         assert "saved; continue with --resume" in process.communicate()[1]
     assert process.returncode == 143
+
+
+def test_under_nohup_a_hang_up_changes_nothing(flags, unbroken, tmp_path, monkeypatch):
+    after_each_window(monkeypatch, lambda *_: signal.raise_signal(signal.SIGHUP))
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        train(*flags, "--out", tmp_path)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    assert_same_run(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize("make_ends", [os.pipe, os.openpty], ids=["pipe", "terminal"])
+def test_a_run_that_nobody_reads_goes_on_to_its_end(make_ends, flags, unbroken, tmp_path):
+    ours, theirs = make_ends()
+    with start("train_ptb.py", *flags, "--out", tmp_path, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        assert os.read(ours, 1)
+        os.close(ours)
+    assert process.returncode == 0
+    assert_same_run(tmp_path, unbroken)
+
+
+def test_muon_resumes_exactly(text_file, tmp_path):
+    flags = "--data", text_file, "-u", 16, "-b", 4, "-l", 7, "-e", 2, "--seed", 1
+    train(*flags, "--out", tmp_path / "unbroken")
+    interrupt(9, signal.SIGTERM, *flags, "--out", tmp_path)  # within the warm-up
+    interrupt(70, signal.SIGTERM, "--resume", tmp_path)
+    train("--resume", tmp_path)
+    assert_same_run(tmp_path, tmp_path / "unbroken")
+
+
+def test_a_model_that_windows_will_not_replace(flags, unbroken, tmp_path, monkeypatch, capsys):
+    """Windows refuses while a reader has the file open."""
+    train(*flags, "--epoch", 1, "--out", tmp_path)
+    replace = Path.replace
+
+    def refuse(source, target):
+        if target.suffix == ".npz":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", refuse)
+        patch.setattr("time.sleep", lambda _: None)
+        train("--resume", tmp_path, "--epoch", 2)
+    assert "open in another program" in capsys.readouterr().err
+    train("--resume", tmp_path, "--epoch", 4)
+    assert capsys.readouterr().out.startswith("epoch 3")
+    assert_same_run(tmp_path, unbroken)
+    assert not list(tmp_path.glob("*.newer"))
 
 
 def test_saves_also_come_by_the_clock(flags, unbroken, tmp_path, monkeypatch):
@@ -117,9 +169,10 @@ def test_what_differs_is_named(unbroken, text_file, tmp_path):
     out = shutil.copytree(unbroken, tmp_path / "out")
     (tmp_path / "other.txt").write_text(story(300, seed=1))
     for flags, named in [
-        (["--unit", 17, "--lr", 2], "--unit 16, not 17; --lr 1, not 2"),
+        (["--unit", 17, "--lr", 2], "--unit 16, not 17; --lr 1.0, not 2.0"),
         (["--preset", "small"], "--preset blog"),
         (["--data", tmp_path / "other.txt"], "corpus differs"),
+        (["--data", tmp_path / "gone.txt"], "name its place with --data"),
         (["--epoch", 3], "past --epoch 3"),
         (["--out", tmp_path], "--out"),
     ]:

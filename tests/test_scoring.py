@@ -3,6 +3,7 @@
 import itertools
 import json
 import subprocess
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,8 +14,8 @@ from numpy.testing import assert_allclose
 
 import net
 import score_text
-from rnnlm import evaluation
-from rnnlm.compat import chainer
+import train_ptb
+from rnnlm.fast import columns, prefixes
 
 
 @pytest.fixture(scope="module")
@@ -23,20 +24,17 @@ def path(trained):
 
 
 def one_by_one(model, ids):
-    state, log_probs = model.make_initial_state(1), []
-    with chainer.no_backprop_mode():
-        for x, t in itertools.pairwise(np.array(ids, np.int32)[:, None]):
-            state, loss = model.forward_one_step(x, t, state, train=False)
-            log_probs.append(-float(loss.array))
-    return log_probs
+    """The 2015 evaluation, as train_ptb.py has it."""
+    with mock.patch.object(model, "stepwise", True):
+        return train_ptb.evaluate(model, ids)
 
 
 @pytest.mark.parametrize("stretch", [1, 7, 35])
 def test_101_tokens_are_100_predictions_in_any_stretch(stretch, path, monkeypatch):
     model = net.load_model(path)
-    monkeypatch.setattr(evaluation, "MOST_FLOATS", stretch * 16 * model.n_units)
+    monkeypatch.setattr(columns, "MOST_FLOATS", stretch * 16 * model.n_units)
     ids = model.vocab.encode(story(30).split()[:101])[0]
-    found = evaluation.stream_log_probs(model, ids)
+    found = columns.stream_log_probs(model, ids)
     assert found.shape == (100,)
     assert_allclose(found, one_by_one(model, ids), atol=1e-5)
 
@@ -49,8 +47,8 @@ def test_a_stream_read_in_columns_is_still_one_stream(forget_bias, path, gpu):
         model.l2_h.W.array *= 0.1
         model.l2_x.b.array[1::4] -= 3  # small inputs, so that a long memory does not saturate
     ids = model.vocab.encode(story(420).split())[0]
-    assert len(ids) > 5 * evaluation.LEAST_COLUMN
-    assert_allclose(evaluation.stream_log_probs(models[0], ids), one_by_one(model, ids), atol=2e-4)
+    assert len(ids) > 5 * columns.LEAST_COLUMN
+    assert_allclose(columns.stream_log_probs(models[0], ids), one_by_one(model, ids), atol=2e-4)
 
 
 @given(st.lists(st.lists(st.sampled_from(["the", "dog", "a", "yak"]), max_size=12), max_size=9))
@@ -59,6 +57,7 @@ def test_a_sentence_scores_the_same_whatever_surrounds_it(path, gpu, sentences):
     rows = score_text.score(net.load_model(path, gpu), map(" ".join, sentences))
     for words, row in zip(sentences, rows, strict=True):
         expected = one_by_one(on_cpu, on_cpu.vocab.encode(["<eos>", *words, "<eos>"])[0])
+        expected -= np.log(len(on_cpu.vocab)) * np.array([w == "yak" for w in [*words, "<eos>"]])
         assert row.log_prob == pytest.approx(sum(expected), rel=1e-5)
         assert (row.tokens, row.unknown) == (len(words) + 1, words.count("yak"))
         assert row.perplexity == pytest.approx(np.exp(-np.mean(expected)), rel=1e-4)
@@ -67,8 +66,8 @@ def test_a_sentence_scores_the_same_whatever_surrounds_it(path, gpu, sentences):
 def test_long_sentences_small_batches_and_single_steps_score_alike(path, monkeypatch):
     model, lines = net.load_model(path), story(40).splitlines()
     expected = [row.log_prob for row in score_text.score(model, lines)]
-    monkeypatch.setattr(evaluation, "LONG_SENTENCE", 7)
-    monkeypatch.setattr(evaluation, "MOST_FLOATS", 3 * 16 * model.n_units)
+    monkeypatch.setattr(prefixes, "LONG_SENTENCE", 7)
+    monkeypatch.setattr(columns, "MOST_FLOATS", 3 * 16 * model.n_units)
     for stepwise in (False, True):
         model.stepwise = stepwise
         assert_allclose([row.log_prob for row in score_text.score(model, lines)], expected, 1e-5)
@@ -77,7 +76,7 @@ def test_long_sentences_small_batches_and_single_steps_score_alike(path, monkeyp
 def test_a_uniform_model_has_the_vocabulary_size_as_perplexity(path):
     model = net.load_model(path)
     model.l3.W.array[...] = model.l3.b.array[...] = 0
-    for row in (*score_text.score(model, ["a b"]), score_text.score_stream(model, ["a b"])):
+    for row in (*score_text.score(model, ["a dog"]), score_text.score_stream(model, ["a dog"])):
         assert row.perplexity == pytest.approx(len(model.vocab))
 
 

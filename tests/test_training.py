@@ -60,7 +60,8 @@ def test_no_gradient_crosses_a_windows_start_and_memory_is_flat(stride, flags, m
 
 
 def test_what_a_run_shows_and_leaves(text_file, tmp_path, capsys):
-    train("-u", 8, "-b", 4, "-l", 7, "-e", 3, "--data", text_file, "-o", tmp_path / "first")
+    flags = "--preset", "blog", "-u", 8, "-b", 4, "-l", 7, "-e", 3, "--data", text_file
+    train(*flags, "-o", tmp_path / "first")
     out, err = capsys.readouterr()
     assert re.fullmatch(r"(epoch \d validation perplexity: \S+\n){3}test perplexity: \S+\n", out)
     assert "vocabulary 15, parameters 1,407" in err
@@ -69,20 +70,20 @@ def test_what_a_run_shows_and_leaves(text_file, tmp_path, capsys):
 
     seed = re.search(r"seed (\d+)", err)[1]
     again = tmp_path / "again"
-    train("-u", 8, "-b", 4, "-l", 7, "-e", 3, "--data", text_file, "-o", again, "--seed", seed)
+    train(*flags, "-o", again, "--seed", seed)
     assert_same_run(tmp_path / "first", again)
 
 
 def test_best_is_the_model_of_the_lowest_validation_perplexity(flags, tmp_path, monkeypatch):
     out = tmp_path / "out"
     train(*flags, "--epoch", 2, "--out", tmp_path / "short")
-    losses = iter([3, 1, 4, 2, 0])
-    monkeypatch.setattr(train_ptb, "evaluate", lambda *_: -np.full(9, next(losses)))
+    losses = iter([3, 1, 4, 2, 0, 0])
+    monkeypatch.setattr(train_ptb, "evaluate", lambda _, ids: -np.full(len(ids) - 1, next(losses)))
     train(*flags, "--epoch", 4)
     np.testing.assert_equal(weights(out / "best.npz"), weights(tmp_path / "short" / "model.npz"))
 
 
-@pytest.mark.parametrize("preset", ["rnn", "quick"])
+@pytest.mark.parametrize("preset", ["rnn", "quick", "auto"])
 def test_the_other_presets_learn_alike_in_both_strides(preset, flags, tmp_path):
     results = []
     for stride in ([], ["--stepwise"]):
@@ -93,13 +94,14 @@ def test_the_other_presets_learn_alike_in_both_strides(preset, flags, tmp_path):
 
 
 def test_the_linear_schedule_ends_at_zero():
-    recipe = Recipe(epoch=6, steady_epochs=2, schedule="linear", lr=2)
-    assert [recipe.learning_rate(step, 100) for step in (0, 200, 400, 600)] == [2, 2, 1, 0]
+    recipe = Recipe(epoch=6, steady_epochs=2, schedule="linear")
+    assert [train_ptb.schedule(recipe, at, 100) for at in (0, 200, 400, 600)] == [1, 1, 0.5, 0]
 
 
 @pytest.mark.parametrize("lr", [100, 1e6, 1e25])
 def test_divergence_is_reported_and_the_checkpoint_stays_good(lr, flags, tmp_path):
-    assert "diverged" in refusal(train_ptb, *flags, "--lr", lr)
+    message = refusal(train_ptb, *flags, "--lr", lr)
+    assert "diverged" in message and "last good checkpoint" not in message  # it is untrained
     assert all(abs(w).max() <= 16 for w in weights(tmp_path / "out" / "model.npz").values())
     train(*flags, "--epoch", 1)  # nothing was learnt, so the folder is free for a second try
 
@@ -113,7 +115,7 @@ def test_weights_ruined_by_an_epochs_last_update_are_not_saved(flags, tmp_path, 
             run.model.l3.b.array[0] = 500
 
     after_each_window(monkeypatch, ruin)
-    assert "diverged" in refusal(train_ptb, "--resume", tmp_path / "out", "--epoch", 2)
+    assert "last good checkpoint" in refusal(train_ptb, "--resume", tmp_path / "out", "--epoch", 2)
     np.testing.assert_equal(weights(tmp_path / "out" / "model.npz"), good)
 
 
@@ -144,17 +146,39 @@ def test_a_trial_can_be_run_twice(tmp_path, monkeypatch, capsys):
     assert net.load_model("result/model.npz").recipe.unit == 64
 
 
+@pytest.mark.parametrize("name", ["best.npz", "model.npz", None])
+def test_only_an_untouched_trial_is_disposable(name, trained, flags, tmp_path):
+    out = tmp_path / "out"
+    train(*flags, "--test", "--epoch", 1)
+    if name:
+        shutil.copy(trained / name, out)
+    else:
+        train("--resume", out, "--epoch", 2)
+    before = {path: path.read_bytes() for path in out.glob("*.npz")}
+    assert "holds another run" in refusal(train_ptb, *flags, "--test")
+    assert before == {path: path.read_bytes() for path in out.glob("*.npz")}
+
+
+def test_a_folder_with_only_a_best_model(trained, flags, tmp_path):
+    (tmp_path / "out").mkdir()
+    shutil.copy(trained / "best.npz", tmp_path / "out")
+    message = refusal(train_ptb, *flags)
+    assert "best.npz" in message and "--resume" not in message
+    assert "--init-from" in refusal(train_ptb, "--resume", tmp_path / "out")
+
+
 @pytest.mark.parametrize(
     "bad",
     ["--unit=0", "--batchsize=-1", "--epoch=0", "--dropout=1", "--lr=nan", "--lr=inf", "--seed=-1",
-     "--gradclip=0", "--max-vocab=2", "--tokens=bpe", "--decay=0.5", "--weight-decay=-1"],
+     "--gradclip=0", "--max-vocab=2", "--tokens=bpe", "--decay=0.5", "--weight-decay=-1",
+     "--encoding=klingon", "--preset=huge", "--network=gru", "--optimizer=adam"],
 )  # fmt: skip
 def test_a_flag_out_of_range_is_named(bad, flags, tmp_path):
     assert bad.split("=")[0] in refusal(train_ptb, *flags, bad)
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("bad", ["--unit=many", "--encoding=klingon", "--preset=huge", "--what"])
+@pytest.mark.parametrize("bad", ["--unit=many", "--gpu=first", "--what"])
 def test_a_malformed_flag_gets_one_line(bad, capsys):
     with pytest.raises(SystemExit, match="2"):
         train(bad)

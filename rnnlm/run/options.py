@@ -88,6 +88,8 @@ def _new(given: dict[str, Any], changes: dict[str, Any]) -> tuple[Options, Corpu
             raise InputError(f"{saved.path} is no model of PTB; name the text with --data")
         cutting = {} if "tokens" in changes else {name: old[name] for name in CUTTING}
         changes = sizes | cutting | changes
+    if options.test:
+        changes = TEST_RECIPE | changes
     corpus = _corpus(options, changes)
 
     # Going on with prepared text, a model keeps its own recipe.
@@ -95,9 +97,10 @@ def _new(given: dict[str, Any], changes: dict[str, Any]) -> tuple[Options, Corpu
         name, preset = None, saved.recipe
     else:
         name = options.preset or ("blog" if corpus.prepared else "auto")
-        preset = recipes.fitted(corpus) if name == "auto" else PRESETS[name]
+        fitted = recipes.fitted(corpus, changes.get("unit"), changes.get("epoch"))
+        preset = PRESETS.get(name, fitted)
     defaults = {"seed": secrets.randbelow(10**6), "max_vocab": 0, "min_count": corpus.min_count}
-    defaults |= vars(corpus.vocab.tokenizer) | (TEST_RECIPE if options.test else {})
+    defaults |= vars(corpus.vocab.tokenizer)
     recipe = recipes.override(preset, defaults | changes, corpus.prepared)
     return dataclasses.replace(options, recipe=recipe, preset=name), corpus
 

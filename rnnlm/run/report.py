@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from ptb_data import Corpus, Split, say
 from rnnlm.model import LanguageModel
-from rnnlm.perplexity import text_perplexity
+from rnnlm.perplexity import counts_unknown, text_perplexity
 from rnnlm.run.options import Options
 
 Record = dict[str, Any]  # a line of log.jsonl
@@ -33,7 +33,7 @@ def describe(options: Options, corpus: Corpus, model: LanguageModel) -> None:
 
 def measures(name: str, model: LanguageModel, split: Split, log_probs: np.ndarray) -> Record:
     unknown = split.unknown[1:]
-    perplexity = text_perplexity(log_probs, unknown)
+    perplexity = text_perplexity(model.vocab, log_probs, unknown)
     record = {f"{name}_perplexity": perplexity}
     if model.recipe.tokens == "char":
         record[f"{name}_bits_per_character"] = math.log2(perplexity)
@@ -42,14 +42,37 @@ def measures(name: str, model: LanguageModel, split: Split, log_probs: np.ndarra
     return record
 
 
-def result_line(name: str, record: Record) -> str:
+def result_line(name: str, model: LanguageModel, record: Record) -> str:
     remarks = []
     if bits := record.get(f"{name}_bits_per_character"):
         remarks.append(f"{bits:.3f} bits per character")
     if rate := record.get(f"{name}_unknown_rate"):
-        remarks.append(f"without the {rate:.2%} of tokens that are unknown")
+        treated = "counted as <unk>" if counts_unknown(model.vocab) else "left out"
+        remarks.append(f"{rate:.2%} of tokens unknown and {treated}")
     line = f"{name} perplexity: {record[f'{name}_perplexity']:.2f}"
     return f"{line} ({', '.join(remarks)})" if remarks else line
+
+
+def frequency_perplexity(corpus: Corpus) -> float:
+    """The test perplexity of a model that knows only how frequent each word is."""
+    ids, unknown = corpus.test
+    return text_perplexity(corpus.vocab, np.log(corpus.frequencies())[ids[1:]], unknown[1:])
+
+
+def conclude(options: Options, log: list[Record], best: Record | None) -> None:
+    """Say what the test perplexity does not. `best` is best.npz's test, if its epoch is earlier."""
+    *epochs, test = log
+    if len(epochs) < options.recipe.epoch:
+        say("note: stopped early, because validation no longer improved")
+    if best:
+        found = f"test perplexity {best['test_perplexity']:.2f}"
+        say(f"note: {options.out / 'best.npz'}, from epoch {best['epoch']}, has {found}")
+    if test["test_perplexity"] >= test["frequency_perplexity"]:
+        cure = "it needs more text, more epochs or another --lr"
+        say(
+            f"note: the model is no better than word frequencies alone, which give "
+            f"{test['frequency_perplexity']:.2f}; {'it is only a trial' if options.test else cure}"
+        )
 
 
 class Progress:

@@ -13,7 +13,6 @@ from ptb_data import Corpus, InputError, say
 from rnnlm import __version__, modelfile, saving
 from rnnlm.compat import Array, State, Variable, chainer
 from rnnlm.model import LanguageModel
-from rnnlm.perplexity import text_perplexity
 from rnnlm.run import checkpoint, folder, report, signals
 from rnnlm.run.options import Options
 from rnnlm.run.plot import plot
@@ -114,7 +113,7 @@ class Run(contextlib.AbstractContextManager["Run"]):
         """Takes ln P of each token of the validation split."""
         self._look_at_losses()
         position = self.position
-        record = {"epoch": self.epoch + 1, "seconds": round(time.monotonic() - self.started, 1)}
+        record = {"epoch": self.epoch + 1, "seconds": self._seconds()}
         if position.windows:  # a tiny corpus has epochs shorter than a window
             record["train_perplexity"] = float(np.exp(position.loss_sum / position.windows))
             record["lr"] = position.rate
@@ -125,7 +124,8 @@ class Run(contextlib.AbstractContextManager["Run"]):
         position.loss_sum, position.windows = 0.0, 0
         self._save(best=self.best_epoch == self.epoch)
         self._write_log(position.log)
-        self.progress.show(f"epoch {self.epoch} {report.result_line('validation', record)}")
+        line = report.result_line("validation", self.model, record)
+        self.progress.show(f"epoch {self.epoch} {line}")
         self._stop_if_asked()
 
     def test(self, evaluate: Callable[[LanguageModel, np.ndarray], np.ndarray]) -> list[Record]:
@@ -135,44 +135,27 @@ class Run(contextlib.AbstractContextManager["Run"]):
         """
         if not self.watch.weights_are_sound():
             raise Diverged
-        split, out, patient = self.corpus.test, self.options.out, self.recipe.patience > 0
+        model, split, out = self.model, self.corpus.test, self.options.out
 
-        def measure() -> Record:
-            return report.measures("test", self.model, split, evaluate(self.model, split.ids))
+        def measure(name: str, epoch: int) -> Record:
+            if self.best_epoch < self.epoch:
+                modelfile.read(out / name).copy_weights_to(model)
+            found = report.measures("test", model, split, evaluate(model, split.ids))
+            return {"epoch": epoch, "seconds": self._seconds()} | found
 
-        record: Record = {"epoch": self.epoch}
-        notes = []
-        if self.epoch < self.recipe.epoch:
-            notes.append(
-                f"stopped early: validation has not improved since epoch {self.best_epoch}"
-            )
+        best = None
         if self.best_epoch < self.epoch and (out / "best.npz").exists():
-            modelfile.read(out / "best.npz").copy_weights_to(self.model)
-            best = measure()
-            line = report.result_line("test", best)
-            notes.append(f"{out / 'best.npz'}, from epoch {self.best_epoch}, has {line}")
-            if patient:
-                record = {"epoch": self.best_epoch} | best
-            else:
-                record["best_test_perplexity"] = best["test_perplexity"]
-                modelfile.read(out / "model.npz").copy_weights_to(self.model)
-        if "test_perplexity" not in record:
-            record |= measure()
-        record["seconds"] = round(time.monotonic() - self.started, 1)
-
-        by_frequency = np.log(self.corpus.frequencies())[split.ids[1:]]
-        baseline = record["frequency_perplexity"] = text_perplexity(by_frequency, split.unknown[1:])
-        if record["test_perplexity"] >= baseline:
-            notes.append(
-                f"that is no better than word frequencies alone ({baseline:.2f}); "
-                "the model needs more text, more epochs or a lower --lr"
-            )
+            best = measure("best.npz", self.best_epoch)
+        record = best if best and self.recipe.patience else measure("model.npz", self.epoch)
+        record["frequency_perplexity"] = report.frequency_perplexity(self.corpus)
         log, self.next_plot = [*self.position.log, record], 0.0
         self._write_log(log)
-        self.progress.show(report.result_line("test", record))
-        for note in notes:
-            say(f"note: {note}")
+        self.progress.show(report.result_line("test", model, record))
+        report.conclude(self.options, log, best)
         return log
+
+    def _seconds(self) -> float:
+        return round(time.monotonic() - self.started, 1)
 
     def _look_at_losses(self) -> None:
         if not self.losses:
