@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 # A second `make demo` resumes the finished run, so it only reports and writes again.
 demo: $(VENV)/installed
 	$(BIN)/python train_ptb.py $(if $(wildcard result-demo/model.npz),--resume result-demo,--preset small --epoch 1 --out result-demo)
-	$(BIN)/python gentxt.py --model result-demo/model.npz --length 100
+	$(BIN)/python gentxt.py --model result-demo
 
 test: $(VENV)/installed
 	$(BIN)/python -m pytest
@@ -27,7 +27,8 @@ test-wheel:
 	venv/bin/pip install --quiet dist/*.whl; \
 	venv/bin/ptb-train --test --out result; \
 	venv/bin/ptb-gentxt --model result/best.npz --primetext "the company said" --length 10; \
-	echo "prices rose" | venv/bin/ptb-score --model result/best.npz
+	echo "prices rose" | venv/bin/ptb-score --model result/best.npz; \
+	venv/bin/ptb-plot result
 
 lint: $(VENV)/installed
 	$(BIN)/pip install --quiet ruff mypy

@@ -46,6 +46,13 @@ def _timed(method: str, *args: Any) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
+def _has_bfloat16() -> bool:
+    """Without it in the processor, PyTorch's mixed mode fails."""
+    import torch
+
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 def _peak_megabytes() -> float:
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
@@ -80,11 +87,11 @@ def race(pools: list[ProcessPoolExecutor], rounds: int, method: str, *args: Any)
 def show(job: str, times: Times, scale: float = 1, note: str = "") -> None:
     medians = [statistics.median(row) for row in times]
     cells = [
-        f"{median * scale:.4g}" + f" ±{(max(row) - min(row)) / median / 2:.0%}" * (len(row) > 1)
+        f"{median * scale:.4g}" + (f" ±{np.ptp(row) / median / 2:.0%}" if len(row) > 1 else "")
         for median, row in zip(medians, times, strict=True)
     ]
     ratios = [f"{x / medians[0]:.2f}" for x in (medians[1], min(medians[1:]))] if times[1:] else []
-    print("", job, *[*cells, *ratios, *[""] * 4][:5], note, "", sep=" | ", flush=True)
+    print("", job, *[*cells, "", ""][:3], *(ratios or ["", ""]), note, "", sep=" | ", flush=True)
 
 
 def until_first_update(command: list[str]) -> float:
@@ -106,7 +113,10 @@ def compare(folder: Path, jobs: list[str], model: Path | None, gpu: int, rounds:
         return "ours", [*flags.split(), "--seed", "1", "--out", str(folder / name)], gpu
 
     def peers(path: Path) -> list[tuple]:
-        return [("peer", path, gpu, mixed) for mixed in (False, True)]
+        return [("peer", path, gpu, mixed) for mixed in modes]
+
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        modes = [False, True] if gpu >= 0 or pool.submit(_has_bfloat16).result() else [False]
 
     print(" | job | ours | PyTorch float32 | PyTorch mixed | × float32 | × faster mode | note |")
     print(" |---|--:|--:|--:|--:|--:|---|")

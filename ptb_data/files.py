@@ -3,7 +3,6 @@
 import codecs
 import importlib
 import io
-import itertools
 import os
 import re
 import stat
@@ -17,6 +16,7 @@ SPLITS = ("train", "valid", "test")
 MAX_BYTES = 500_000_000
 BLOCK_BYTES = 2**19
 DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+Block = tuple[bytes, bool]  # and whether it is the last
 
 # Text has no NULs (UTF-16 read as UTF-8 has many), so one search finds them and bad bytes alike.
 codecs.register_error("as_nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
@@ -52,18 +52,15 @@ def find_files(path: Path) -> list[list[Path]]:
 def read_text(paths: Sequence[Path | None], encoding: str) -> str:
     """The files as one text, with a newline after each line. None is standard input."""
     size, pieces = 0, []
-
-    def counted(path: Path | None) -> Iterator[bytes]:
-        nonlocal size
-        for block in _blocks(path):
+    for path in paths:
+        blocks = []
+        for block, last in _blocks(path):
+            blocks.append((block, last))
             size += len(block)
             if size > MAX_BYTES:
                 limit = f"the limit of {MAX_BYTES // 10**6} MB"
                 raise InputError(f"{path or 'standard input'} takes the text over {limit}")
-            yield block
-
-    for path in paths:
-        for lines in _decode(list(counted(path)), path, encoding):
+        for lines in _decode(blocks, path, encoding):
             pieces += ["\n".join(lines), "\n"]
     return "".join(pieces)
 
@@ -73,26 +70,29 @@ def read_batches(path: Path | None, encoding: str) -> Iterator[list[str]]:
     return _decode(_blocks(path), path, encoding)
 
 
-def _blocks(path: Path | None) -> Iterator[bytes]:
+def _blocks(path: Path | None) -> Iterator[Block]:
     module = DECOMPRESSORS.get(path.suffix.lower(), "io") if path else "io"
     try:
         with importlib.import_module(module).open(path or os.dup(sys.stdin.fileno()), "rb") as file:
             on_disk = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-            while block := (file.read if on_disk else file.read1)(BLOCK_BYTES):
-                yield block
+            last = False
+            while not last:
+                block = file.read(BLOCK_BYTES) if on_disk else file.read1(BLOCK_BYTES)
+                last = len(block) < BLOCK_BYTES if on_disk else not block
+                yield block, last
     except Exception as error:  # each decompressor has errors of its own
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {path or 'standard input'}: {cause}") from None
 
 
-def _decode(blocks: Iterable[bytes], path: Path | None, encoding: str) -> Iterator[list[str]]:
+def _decode(blocks: Iterable[Block], path: Path | None, encoding: str) -> Iterator[list[str]]:
     to_text = codecs.getincrementaldecoder(encoding)("as_nul")
     decoder = io.IncrementalNewlineDecoder(to_text, translate=True)  # CRLF and CR become LF
     n_lines = 0
     unfinished: list[str] = []  # the pieces of a line
-    for block in itertools.chain(blocks, [b""]):
+    for block, last in blocks:
         try:
-            text = decoder.decode(block, final=not block).replace("\ufeff", "")
+            text = decoder.decode(block, final=last).replace("\ufeff", "")
         except UnicodeError:  # UTF-16 without a byte order mark
             text = "\0"
         if "\0" in text:
@@ -101,7 +101,7 @@ def _decode(blocks: Iterable[bytes], path: Path | None, encoding: str) -> Iterat
                 f"line {line} of {path or 'standard input'} is not {encoding} text; mend it, or if "
                 "the whole file has another encoding, name it with --encoding (cp932, utf-16 ...)"
             )
-        if not block and not text.endswith("\n") and (text or any(unfinished)):
+        if last and not text.endswith("\n") and (text or any(unfinished)):
             text += "\n"
         *lines, rest = text.split("\n")
         if lines:
