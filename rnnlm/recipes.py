@@ -66,13 +66,13 @@ PRESETS = {
 # fmt: on
 
 
-def fitted(corpus: Corpus, unit: int | None, epoch: int | None) -> Recipe:
+def fitted(corpus: Corpus, changes: dict[str, Any]) -> Recipe:
     """The preset `auto`: as large a model, and as many epochs, as the text repays in minutes."""
     n_tokens, V = len(corpus.train.ids), len(corpus.vocab)
     tokens_per_word = 4 if corpus.vocab.tokenizer.tokens == "char" else 1
-    H = unit or 16 * min(max(round((n_tokens / tokens_per_word) ** 0.25 / 2.2), 2), 24)
+    H = changes.get("unit", 16 * min(max(round((n_tokens / tokens_per_word) ** 0.25 / 2.2), 2), 24))
     epoch_cost = n_tokens * 6 * H * (16 * H + V + 1500)  # 1500 stands for all but the products
-    epoch = epoch or min(max(round(OPERATIONS / epoch_cost), 3), 16)
+    epoch = changes.get("epoch", min(max(round(OPERATIONS / epoch_cost), 3), 16))
     return Recipe(
         unit=H,
         batchsize=min(math.ceil(math.sqrt(n_tokens) / 16), 64),
@@ -86,7 +86,7 @@ def fitted(corpus: Corpus, unit: int | None, epoch: int | None) -> Recipe:
         steady_epochs=epoch / 4,
         schedule="linear",
         weight_decay=0.002,
-        tied=True,
+        tied=changes.get("network") != "rnn",  # whose states, all positive, are unlike embeddings
         unigram_bias=True,
     )
 

@@ -97,8 +97,7 @@ def _new(given: dict[str, Any], changes: dict[str, Any]) -> tuple[Options, Corpu
         name, preset = None, saved.recipe
     else:
         name = options.preset or ("blog" if corpus.prepared else "auto")
-        fitted = recipes.fitted(corpus, changes.get("unit"), changes.get("epoch"))
-        preset = PRESETS.get(name, fitted)
+        preset = recipes.fitted(corpus, changes) if name == "auto" else PRESETS[name]
     defaults = {"seed": secrets.randbelow(10**6), "max_vocab": 0, "min_count": corpus.min_count}
     defaults |= vars(corpus.vocab.tokenizer)
     recipe = recipes.override(preset, defaults | changes, corpus.prepared)
