@@ -29,6 +29,15 @@ def test_a_version_1_file_opens_whole(gpu):
     assert row.log_prob == pytest.approx(-17.317777, rel=1e-5)
 
 
+def test_a_version_2_file_opens_whole():
+    """Never write this file again either."""
+    model = net.load_model(DATA / "version-2.npz")
+    assert (model.recipe.tokens, model.recipe.optimizer, model.tied) == ("prose", "muon", True)
+    assert (len(model.vocab), model.vocab.unk_count, model.vocab.train_tokens) == (57, 26, 1431)
+    (row,) = score_text.score(model, ["“The fox likes a yak,” said N1."])
+    assert row[:3] == pytest.approx((-40.013496, 12, 1), rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("kind", "written", "log_prob", "curve"),
     [
