@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import net
 from rnnlm import device
-from rnnlm.compat import F, Variable, chainer
+from rnnlm.compat import F, Variable, chainer, to_cpu
 from rnnlm.fast import parallel, products, recurrence, window
 from rnnlm.fast.agreement import disagreement, observe
 from rnnlm.fast.sgd import SGD
@@ -106,7 +106,7 @@ def test_dropout_has_its_rate_and_scale(gpu):
     xp.random.seed(0)
     ones = Variable(xp.ones((10, 20, 500), np.float32))
     first, second = (drop(ones).array for drop in window.dropouts(2, 0.2, ones))
-    assert xp.unique(first).tolist() == [0, 1.25]
+    assert np.unique(to_cpu(first)).tolist() == [0, 1.25]
     assert float((first == 0).mean()) == pytest.approx(0.2, abs=0.01)
     assert float((first * second).mean()) == pytest.approx(1, abs=0.01)  # independent
 
