@@ -12,8 +12,9 @@ from numpy.testing import assert_allclose
 import net
 from rnnlm import device
 from rnnlm.compat import F, Variable, chainer, to_cpu
-from rnnlm.fast import parallel, products, recurrence, window
+from rnnlm.fast import cells, parallel, products, recurrence, window
 from rnnlm.fast.agreement import disagreement, observe
+from rnnlm.fast.recurrence import Recurrence
 from rnnlm.fast.sgd import SGD
 
 sizes = st.integers(1, 9)
@@ -68,8 +69,8 @@ TARGETS = np.array([[0, 4], [2, 2], [1, 3]], np.int32)
 FUNCTIONS = {  # and the shapes of their inputs
     "linear": (window.Linear, [(3, 2, 4), (5, 4), (5,)]),
     "loss": (lambda: window.OutputLoss(TARGETS), [(3, 2, 4), (5, 4), (5,)]),
-    "lstm": (recurrence.LSTMRecurrence, [(3, 2, 12), (12, 3), (12,), (2, 3), (2, 3)]),
-    "rnn": (recurrence.SigmoidRecurrence, [(3, 2, 4), (4, 4), (4,), (2, 4)]),
+    "lstm": (lambda: Recurrence(cells.LSTM), [(3, 2, 12), (12, 3), (12,), (2, 3), (2, 3)]),
+    "rnn": (lambda: Recurrence(cells.SIGMOID), [(3, 2, 4), (4, 4), (4,), (2, 4)]),
 }
 
 

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -80,6 +80,23 @@ def in_blocks(work: Callable[..., Result], *arrays: Array) -> list[Result]:
         return [work(*(array[i : i + rows] for array in arrays)) for i in starts[part]]
 
     return [result for part in in_parts(np, work_through, len(starts), 2) for result in part]
+
+
+def each_step(*arrays: Array) -> Iterator[Sequence[Array]]:
+    """zip(*arrays). On a GPU a step's views are good only until the next step.
+
+    CuPy takes as long to make a view as to launch a kernel. So each array gets one, and it moves.
+    """
+    xp = array_module(arrays[0])
+    if xp is np:
+        yield from zip(*arrays, strict=True)
+        return
+    views = [xp.ndarray(a.shape[1:], a.dtype, a.data + 0, a.strides[1:]) for a in arrays]
+    moves = [(view.data, a.strides[0]) for view, a in zip(views, arrays, strict=True)]
+    for _ in range(len(arrays[0])):
+        yield views
+        for pointer, stride in moves:
+            pointer += stride  # in place; `+ 0` above gave the view a pointer of its own
 
 
 def fused(function: Callable[..., None]) -> Callable[..., None]:

@@ -14,17 +14,18 @@ CACHE_BYTES = 2**24  # of a matrix that stays in the shared cache from step to s
 
 def product(a: Array, b: Array, bias: Array | None = None) -> Array:
     """a @ b + bias. Each thread takes a share of the result's longer side."""
-    xp = array_module(a)
-    out = xp.empty((len(a), b.shape[1]), a.dtype)
+    if array_module(a) is not np:
+        return a.dot(b) if bias is None else a.dot(b) + bias
+    out = np.empty((len(a), b.shape[1]), a.dtype)
     by_rows = out.shape[0] >= out.shape[1]
 
     def multiply(part: slice) -> None:
         rows, columns = (part, slice(None)) if by_rows else (slice(None), part)
-        share = xp.matmul(a[rows], b[:, columns], out=out[rows, columns])
+        share = np.matmul(a[rows], b[:, columns], out=out[rows, columns])
         if bias is not None:
             share += bias[columns]
 
-    in_parts(xp, multiply, max(out.shape), THREAD_WORTHY // (b if by_rows else a).size)
+    in_parts(np, multiply, max(out.shape), THREAD_WORTHY // (b if by_rows else a).size)
     return out
 
 

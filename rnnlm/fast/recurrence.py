@@ -1,8 +1,10 @@
 """A recurrent layer over all T steps of a window, as one node of Chainer's graph."""
 
+import numpy as np
+
 from rnnlm.compat import Array, Variable, chainer
-from rnnlm.fast import cells
-from rnnlm.fast.parallel import array_module, count_parts, in_parts
+from rnnlm.fast.cells import Cell, squash, squash_backward
+from rnnlm.fast.parallel import array_module, count_parts, each_step, in_parts
 from rnnlm.fast.products import product, repeated_product
 
 LEAST_ROWS = 8  # for a thread: with fewer it only waits for the weights
@@ -12,101 +14,78 @@ THREAD_WORTHY = 2**22  # multiplications per step; below this, threads queue for
 class Recurrence(chainer.FunctionNode):
     """(x_in, W, b, *state before) -> (h of every step, *state after). A state ends with its h.
 
-    Step t squashes x_in[t] + h W^T + b into gates, and `step` turns those into the next state.
+    Step t squashes x_in[t] + h W^T + b into gates, and the cell turns those into the next state.
     Rows of a batch never meet, so each thread takes its own rows through the whole window.
+    A GPU takes all rows, with one product and one kernel for each step.
     """
 
-    scales: tuple[float, ...]  # of a unit's gates: see cells.py
-
-    def step(self, gates: Array, before: Array, after: Array) -> None:
-        raise NotImplementedError
-
-    def step_backward(
-        self, gates: Array, before: Array, after: Array, g_gates: Array, g_state: Array
-    ) -> None:
-        raise NotImplementedError
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
 
     def forward(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         x_in, self.W, b, *state = inputs  # (T, B, gates * H), (gates * H, H), ..., (B, H) each
-        xp = array_module(x_in)
+        xp, cell = array_module(x_in), self.cell
         T, B, _ = x_in.shape
-        gates = self.gates = xp.empty_like(x_in)
-        states = self.states = xp.empty((T + 1, len(state), *state[0].shape), x_in.dtype)
+        self.gates = xp.empty_like(x_in)
+        self.states = xp.empty((len(state), T + 1, *state[0].shape), x_in.dtype)
         for k, array in enumerate(state):
-            states[0, k] = array
-        scale = self.scale = xp.empty_like(b)
-        for k, value in enumerate(self.scales):
-            scale[k :: len(self.scales)] = value
-        shift = 1 - scale
+            self.states[k, 0] = array
+        self.scale = np.empty(b.shape, b.dtype)
+        for view, value in zip(cell.apart(self.scale), cell.scales, strict=True):
+            view[:] = value
+        shift = 1 - self.scale
 
         self.least = max(LEAST_ROWS, THREAD_WORTHY // self.W.size)
         self.rows = -(-B // count_parts(B, self.least))
         times_W = repeated_product(self.W.T, self.rows)
 
         def run(rows: slice) -> None:
-            z, s = gates[:, rows], states[:, :, rows]
-            xp.add(x_in[:, rows], b, z)
-            for t in range(T):
-                cells.squash(z[t], times_W(s[t, -1], t), scale, shift)
-                self.step(z[t], s[t], s[t + 1])
+            z = xp.add(x_in[:, rows], b, self.gates[:, rows])
+            *c_before, h_before = self.states[:, :-1, rows]  # the simple RNN has no c
+            steps = each_step(h_before, *cell.apart(z), *c_before, *self.states[:, 1:, rows])
+            if xp is np:
+                for t, (h, *arrays) in enumerate(steps):
+                    squash(np, z[t], times_W(h, t), self.scale, shift)
+                    cell.forward(np, *arrays)
+            else:
+                W_T, from_h = self.W.T, xp.empty_like(z[0])
+                from_h_apart = cell.apart(from_h)
+                for h, *arrays in steps:
+                    h.dot(W_T, from_h)
+                    cell.step_kernel(*from_h_apart, *arrays)
 
         in_parts(xp, run, B, self.least)
-        return states[1:, -1], *states[T].copy()
+        return self.states[-1, 1:], *self.states[:, T].copy()
 
     def backward(self, _: object, grads: tuple[Variable | None, ...]) -> list[Variable]:
-        xp = array_module(self.gates)
+        xp, cell = array_module(self.gates), self.cell
         T, B, _ = self.gates.shape
-        g_gates, g_state = xp.empty_like(self.gates), xp.zeros_like(self.states[0])
-        g_steps, *g_after = grads  # None for an output that nothing used
-        for k, grad in enumerate(g_after):
-            if grad is not None:
+        h_before = self.states[-1, :T]
+        g_gates, g_state = xp.empty_like(self.gates), xp.zeros_like(self.states[:, 0])
+        g_outputs = xp.zeros_like(h_before) if grads[0] is None else grads[0].array
+        for k, grad in enumerate(grads[1:]):
+            if grad is not None:  # None for an output that nothing used
                 g_state[k] = grad.array
         offset = 2 * self.scale - 1
         times_W = repeated_product(self.W, self.rows)
 
         def run(rows: slice) -> None:
-            z, gz = self.gates[:, rows], g_gates[:, rows]
-            s, gs = self.states[:, :, rows], g_state[:, rows]
-            gh = gs[-1]
-            for t in reversed(range(T)):
-                if g_steps is not None:
-                    gh += g_steps.array[t, rows]
-                self.step_backward(z[t], s[t], s[t + 1], gz[t], gs)
-                cells.squash_backward(gz[t], z[t], offset)
-                gh[...] = times_W(gz[t], t)
+            z, gz = self.gates[::-1, rows], g_gates[::-1, rows]  # the last step first
+            c = self.states[:-1, ::-1, rows]
+            *gc, gh = g_state[:, rows]
+            cell_arrays = *cell.apart(z), *cell.apart(gz), *c[:, 1:], *c[:, :-1]
+            steps = each_step(g_outputs[::-1, rows], gz, *cell_arrays)
+            for t, (g_output, gz_t, *arrays) in enumerate(steps):
+                if xp is np:
+                    gh += g_output
+                    cell.backward(np, *arrays, *gc, gh)
+                    squash_backward(gz_t, z[t], offset)
+                    gh[...] = times_W(gz_t, t)
+                else:
+                    cell.step_backward_kernel(g_output, *arrays, *gc, gh)
+                    gz_t.dot(self.W, gh)
 
         in_parts(xp, run, B, self.least)
         gz = g_gates.reshape(T * B, -1)
-        gW = product(gz.T, self.states[:T, -1].reshape(T * B, -1))  # once, not once a step
+        gW = product(gz.T, h_before.reshape(T * B, -1))  # once, not once a step
         return [Variable(grad) for grad in (g_gates, gW, gz.sum(axis=0), *g_state)]
-
-
-class LSTMRecurrence(Recurrence):
-    scales = (1, 0.5, 0.5, 0.5)
-
-    def step(self, gates: Array, before: Array, after: Array) -> None:
-        cells.lstm(*_apart(gates), before[0], after[0], after[1])
-
-    def step_backward(
-        self, gates: Array, before: Array, after: Array, g_gates: Array, g_state: Array
-    ) -> None:
-        gc, gh = g_state[0], g_state[1]
-        cells.lstm_backward(*_apart(gates), before[0], after[0], *_apart(g_gates), gc, gh)
-
-
-class SigmoidRecurrence(Recurrence):
-    """The simple RNN: a unit has one gate, and that gate is its state."""
-
-    scales = (0.5,)
-
-    def step(self, gates: Array, before: Array, after: Array) -> None:
-        after[0] = gates
-
-    def step_backward(
-        self, gates: Array, before: Array, after: Array, g_gates: Array, g_state: Array
-    ) -> None:
-        g_gates[...] = g_state[0]
-
-
-def _apart(gates: Array) -> tuple[Array, ...]:
-    return gates[:, 0::4], gates[:, 1::4], gates[:, 2::4], gates[:, 3::4]

@@ -7,10 +7,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from rnnlm.compat import Array, L, Variable, chainer
+from rnnlm.fast import cells
 from rnnlm.fast.parallel import array_module, fused, in_blocks
 from rnnlm.fast.products import product
-from rnnlm.fast.recurrence import LSTMRecurrence, SigmoidRecurrence
+from rnnlm.fast.recurrence import Recurrence
 
 
 def dropouts(sites: int, ratio: float, like: Variable) -> list[Callable[[Variable], Variable]]:
@@ -21,9 +24,11 @@ def dropouts(sites: int, ratio: float, like: Variable) -> list[Callable[[Variabl
     if ratio == 0:
         return [lambda h: h] * sites
     T, B, H = like.shape
-    kept = array_module(like.array).random.rand(T, sites, B, H) >= ratio
-    scale = like.dtype.type(1 / (1 - ratio))
-    return [functools.partial(Variable.__mul__, rhs=scale * kept[:, k]) for k in range(sites)]
+    xp = array_module(like.array)
+    precision = {} if xp is np else {"dtype": np.float32}  # as in F.dropout
+    kept = xp.random.rand(T, sites, B, H, **precision) >= ratio
+    masks = like.dtype.type(1 / (1 - ratio)) * kept
+    return [functools.partial(Variable.__mul__, rhs=masks[:, k]) for k in range(sites)]
 
 
 def linear(link: L.Linear, x: Variable) -> Variable:
@@ -32,12 +37,12 @@ def linear(link: L.Linear, x: Variable) -> Variable:
 
 def lstm(x_in: Variable, link: L.Linear, c: Variable, h: Variable) -> tuple[Variable, ...]:
     """c, h = F.lstm(c, x_in[t] + link(h)) for each t. Returns every h, then the last c and h."""
-    return LSTMRecurrence().apply((x_in, link.W, _bias(link), c, h))
+    return Recurrence(cells.LSTM).apply((x_in, link.W, _bias(link), c, h))
 
 
 def sigmoid_rnn(x_in: Variable, link: L.Linear, s: Variable) -> tuple[Variable, ...]:
     """s = F.sigmoid(x_in[t] + link(s)) for each t. Returns every s, then the last."""
-    return SigmoidRecurrence().apply((x_in, link.W, _bias(link), s))
+    return Recurrence(cells.SIGMOID).apply((x_in, link.W, _bias(link), s))
 
 
 def output(link: L.Linear, h: Variable, t: Array | None) -> Variable:
@@ -58,14 +63,9 @@ class Linear(chainer.FunctionNode):
         return (product(self.x, self.W.T, b).reshape(*x.shape[:-1], -1),)
 
     def backward(self, _: object, grads: tuple[Variable]) -> list[Variable]:
-        return self.gradients(grads[0].array.reshape(len(self.x), -1), 1.0)
-
-    def gradients(self, gy: Array, weight: Array) -> list[Variable]:
-        """Those of x, W and b for `weight * gy`, without a pass over gy to scale it."""
-        weights = weight * array_module(gy).ones((1, len(gy)), gy.dtype)
-        gx = (weight * product(gy, self.W)).reshape(self.inputs[0].shape)
-        gW, gb = product(gy.T, weight * self.x), product(weights, gy)[0]
-        return [Variable(gx), Variable(gW), Variable(gb)]
+        gy = grads[0].array.reshape(len(self.x), -1)
+        gx = product(gy, self.W).reshape(self.inputs[0].shape)
+        return [Variable(gx), Variable(product(gy.T, self.x)), Variable(gy.sum(axis=0))]
 
 
 class OutputLoss(Linear):
@@ -79,11 +79,17 @@ class OutputLoss(Linear):
         self.gy = super().forward(inputs)[0].reshape(len(t), -1)
         rows = xp.arange(len(t))
         log_probs = softmax_in_place(self.gy, rows, t)
-        self.gy[rows, t] -= 1  # d loss / d y = softmax(y) - one-hot(t)
+        targets = rows * len(self.W) + t  # one index takes a GPU fewer kernels than two
+        self.gy.ravel()[targets] -= 1  # d loss / d y = softmax(y) - one-hot(t)
         return (xp.asarray(log_probs.sum() / -self.t.shape[1]),)
 
     def backward(self, _: object, grads: tuple[Variable]) -> list[Variable]:
-        return self.gradients(self.gy, grads[0].array / self.t.shape[1])
+        """Linear's gradients for `weight * gy`, without a pass over gy to scale it."""
+        gy, weight = self.gy, grads[0].array / self.t.shape[1]
+        weights = array_module(gy).full((1, len(gy)), weight, gy.dtype)
+        gx = (weight * product(gy, self.W)).reshape(self.inputs[0].shape)
+        gW, gb = product(gy.T, weight * self.x), product(weights, gy)[0]
+        return [Variable(gx), Variable(gW), Variable(gb)]
 
 
 def softmax_in_place(y: Array, rows: Array, t: Array) -> Array:
@@ -99,7 +105,7 @@ def softmax_in_place(y: Array, rows: Array, t: Array) -> Array:
 
     scores, log_totals = y[rows, t], xp.empty((len(y), 1), y.dtype)
     in_blocks(normalize, y, log_totals)
-    return scores - log_totals[rows, 0]
+    return scores - log_totals.take(rows)
 
 
 @fused

@@ -55,7 +55,7 @@ def build(target, code, *flags):
 
 def load(name, code, mode=ctypes.RTLD_LOCAL):
     library = cache() / f"{name[:60]}-{digest(code)}.so"
-    build(library, code, "-shared")
+    build(library, code, "-shared", "-Wl,-Bsymbolic")  # libc also has a function called step
     return ctypes.CDLL(str(library), mode)
 
 

@@ -123,8 +123,8 @@ def install():
             capsule = module.__pyx_capi__.get(name)
             if capsule is None:  # not in this version of CuPy
                 continue
+            setattr(module, name, function)  # for callers in Python
             if not isinstance(function, ctypes._CFuncPtr):
-                setattr(module, name, function)  # for callers in Python
                 function = as_c_function(function, capsule)
             pointer = ctypes.cast(function, ctypes.c_void_p)
             ctypes.pythonapi.PyCapsule_SetPointer(ctypes.py_object(capsule), pointer)
