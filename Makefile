@@ -30,6 +30,21 @@ test-wheel:
 	echo "prices rose" | venv/bin/ptb-score --model result/best.npz; \
 	venv/bin/ptb-plot result
 
+# The gpu tests, on a card if there is one and otherwise on tests/emulator, which needs g++.
+# The emulator hooks into CuPy's private parts, hence the exact version.
+GPU_VENV ?= .venv-gpu
+CARD = $(shell nvidia-smi -L 2>/dev/null | grep -m 1 '^GPU')
+.PHONY: test-gpu
+test-gpu: $(GPU_VENV)/installed
+	$(GPU_VENV)/bin/python -m pytest $(if $(CARD),,-p tests.emulator) -m gpu --gpu=0
+	$(GPU_VENV)/bin/python -m pytest -p tests.emulator tests/test_kernels.py
+
+$(GPU_VENV)/installed: pyproject.toml setup.py Makefile
+	$(PYTHON) -m venv $(GPU_VENV)
+	$(GPU_VENV)/bin/pip install --quiet -e '.[test]' cupy-cuda12x==14.3.0 \
+		'cuda-toolkit[cudart,nvrtc]==12.*' $(if $(CARD),'cupy-cuda12x[ctk]')
+	touch $@
+
 lint: $(VENV)/installed
 	$(BIN)/pip install --quiet ruff mypy
 	$(BIN)/ruff check .

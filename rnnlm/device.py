@@ -3,6 +3,8 @@
 from ptb_data import InputError
 from rnnlm.compat import chainer
 
+INSTALL = 'pip install "cupy-cuda12x[ctk]" (cupy-cuda13x if your CUDA is 13)'
+
 
 def select(gpu: int) -> chainer.backend.Device:
     """Make GPU number `gpu` the current device; a negative number is the CPU."""
@@ -12,8 +14,8 @@ def select(gpu: int) -> chainer.backend.Device:
     if not cuda.available:
         cause = _one_line(cuda._resolution_error)
         raise InputError(
-            f"--gpu needs CuPy and CUDA's libraries ({cause}); pip install cupy-cuda12x "
-            "or cupy-cuda13x to match your CUDA, or use --gpu -1 for the CPU"
+            f"--gpu needs CuPy and CUDA's libraries ({cause}); {INSTALL}, "
+            "or use --gpu -1 for the CPU"
         )
     try:
         count = cuda.cupy.cuda.runtime.getDeviceCount()
@@ -31,8 +33,8 @@ def select(gpu: int) -> chainer.backend.Device:
         float((sample @ sample).sum())
     except Exception as error:
         raise InputError(
-            f"CuPy cannot compute on GPU {gpu} ({_one_line(error)}); it needs free memory "
-            "and the CUDA toolkit's cuBLAS, cuRAND and NVRTC"
+            f"CuPy cannot compute on GPU {gpu} ({_one_line(error)}); it needs free memory, "
+            f"and CUDA's headers, cuBLAS, cuRAND and NVRTC: {INSTALL}"
         ) from None
     return device
 

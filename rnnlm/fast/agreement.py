@@ -86,12 +86,12 @@ def observe(
 
     Weights within a large `limit`, and a random state, make every term of the model matter.
     """
-    random = np.random.RandomState(0)
-    ids, T, B = model.xp.asarray(words), len(words) - 1, words.shape[1]
+    xp, random = model.xp, np.random.RandomState(0)
+    ids, T, B = xp.asarray(words), len(words) - 1, words.shape[1]
 
     def fill(variables: list[Variable], scale: float) -> None:
         for variable in variables:
-            variable.array[...] = model.xp.asarray(random.uniform(-scale, scale, variable.shape))
+            variable.array[...] = xp.asarray(random.uniform(-scale, scale, variable.shape))
 
     before = model.make_initial_state(B)
     params = sorted(model.namedparams())
@@ -107,7 +107,7 @@ def observe(
             outputs.append(output)
         return state, F.stack(outputs) if t is None else sum(outputs)
 
-    with dropout_from_host(model.xp), _seeded(), chainer.force_backprop_mode():
+    with dropout_from_host(xp), _without_tf32(xp), _seeded(), chainer.force_backprop_mode():
         state, loss = forward(ids[1:], train=True)
         model.cleargrads()
         loss.backward()
@@ -131,6 +131,17 @@ def dropout_from_host(xp: Any) -> Iterator[None]:
         yield
     finally:
         xp.random.rand = own
+
+
+@contextlib.contextmanager
+def _without_tf32(xp: Any) -> Iterator[None]:
+    """CUPY_TF32=1 rounds the factors of a product to three digits, which TOLERANCE would notice."""
+    with contextlib.ExitStack() as restore:
+        if xp is not np:
+            linalg = xp._core._routines_linalg
+            restore.callback(linalg.set_compute_type, "f", linalg.get_compute_type("f"))
+            linalg.set_compute_type("f", linalg.COMPUTE_TYPE_DEFAULT)
+        yield
 
 
 @contextlib.contextmanager

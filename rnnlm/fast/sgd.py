@@ -23,7 +23,8 @@ class SGD(chainer.optimizers.SGD):
         xp, max_norm = self.target.xp, hooks[0].threshold
         rate = self.lr * max_norm / xp.maximum(self.grad_norm(), max_norm)  # no `if`: a GPU waits
         keep = 1 - self.lr * sum(hook.rate for hook in hooks[1:])
-        weights, grads = self._weights_and_grads()
+        weights = [param.array for param in self.target.params()]
+        grads = [param.grad for param in self.target.params()]
         if xp is not np:
             _, descend_all = _kernels(xp, len(grads))
             descend_all(rate, keep, *grads, *weights, size=_threads(grads))
@@ -39,7 +40,7 @@ class SGD(chainer.optimizers.SGD):
 
     def grad_norm(self) -> Array:
         """The L2 norm of all gradients together."""
-        xp, (_, grads) = self.target.xp, self._weights_and_grads()
+        xp, grads = self.target.xp, [param.grad for param in self.target.params()]
         if xp is not np:
             add_squares, _ = _kernels(xp, len(grads))
             return xp.sqrt(add_squares(*grads, xp.empty(_threads(grads), grads[0].dtype)).sum())
@@ -57,10 +58,6 @@ class SGD(chainer.optimizers.SGD):
             and not any(others)
             and all(rule.enabled and rule.hyperparam.lr == self.lr for rule in rules)
         )
-
-    def _weights_and_grads(self) -> tuple[list[Array], list[Array]]:
-        params = list(self.target.params())
-        return [param.array for param in params], [param.grad for param in params]
 
 
 def _threads(grads: list[Array]) -> int:
