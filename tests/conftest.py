@@ -5,6 +5,7 @@ from helpers import TINY, story, trace, train
 from ptb_data import InputError
 from ptb_data.ptb import ptb_text
 from rnnlm import device
+from rnnlm.fast import agreement
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=30
@@ -36,6 +37,21 @@ def real_gpu(pytestconfig):
             raise
         pytest.skip(str(error))
     return asked or 0
+
+
+@pytest.fixture(autouse=True)
+def no_gpu_test_goes_step_by_step(request):
+    """A command survives a broken kernel by going step by step. That would pass any other check."""
+    if not request.node.get_closest_marker("gpu"):
+        return
+    disagreement = agreement.disagreement
+
+    def must_agree(model):
+        if reason := disagreement(model):
+            pytest.fail(f"a command would go step by step: forward_window {reason}")
+        return ""
+
+    request.getfixturevalue("monkeypatch").setattr(agreement, "disagreement", must_agree)
 
 
 @pytest.fixture(scope="session")

@@ -1,61 +1,52 @@
-"""Compile the fused kernels for an H100. This needs CuPy and NVRTC, but no GPU."""
+"""What an update sends to a GPU. These look inside tests/emulator, so they use it even on a card."""
 
+import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
+from helpers import TINY, train
 
-from rnnlm.fast import cells, sgd, window
+from rnnlm.compat import chainer
 
-cupy = pytest.importorskip("cupy", reason="compiling the kernels needs CuPy: see docs/gpu.md")
-
-KERNELS = {  # the dimensions of each argument; None is a Python float
-    cells.squash: [2, 2, 1, 1],
-    cells.squash_backward: [2, 2, 1],
-    cells.lstm: [2] * 7,
-    cells.lstm_backward: [2] * 12,
-    window._exp_below: [2, 2],
-    sgd._descend: [1, 1, 0],
-    sgd._decay_and_descend: [1, 1, 0, None],
-}
+OURS = {"step", "step_backward", "_exp_below", "add_squares", "descend", "_adam"}
 
 
-def array_without_memory(ndim):
-    nowhere = cupy.cuda.UnownedMemory(2**20, 4, owner=None, device_id=0)
-    return cupy.ndarray((0,) * ndim, np.float32, cupy.cuda.MemoryPointer(nowhere, 0))
+@pytest.fixture(scope="module")
+def emulator():
+    return sys.modules.get("tests.emulator") or pytest.skip("`make test-gpu` runs this")
 
 
-def test_no_kernel_is_left_out():
-    sources = Path(cells.__file__).parent.glob("*.py")
-    assert sum(source.read_text().count("@fused\n") for source in sources) == len(KERNELS)
+def test_an_update_of_blog_is_at_most_360_operations_and_never_waits(emulator):
+    from benchmarks import launches
+
+    operations, _ = launches.measure(["--preset=blog", "--test"], updates=1)  # it has fewer units
+    assert operations["products"] >= 2 * 2 * 35  # layers, directions and steps
+    assert operations.total() <= 360
+    assert operations["waits"] == 0
 
 
-@pytest.mark.parametrize("function", KERNELS, ids=lambda function: function.__name__)
-def test_it_fuses_into_one_kernel_that_compiles_for_sm_90(function, monkeypatch):
-    kernels = []
-
-    class Capture(cupy.ElementwiseKernel):
-        def __call__(self, *args):
-            kernels.append(self)
-
-    monkeypatch.setattr(cupy._core._kernel, "ElementwiseKernel", Capture)
-    function(*(1.0 if ndim is None else array_without_memory(ndim) for ndim in KERNELS[function]))
-    (kernel,) = kernels
-
-    # CuPy builds its loop over elements only on a device, so the body gets a plain one here.
-    params = ", ".join(f"{param.ctype} &{param.name}" for param in kernel.in_params)
-    pointers = ", ".join(f"{param.ctype} *{param.name}" for param in kernel.in_params)
-    elements = ", ".join(f"{param.name}[threadIdx.x]" for param in kernel.in_params)
-    source = f"""
-        #include <cupy/carray.cuh>
-        {kernel.preamble}
-        __device__ void body({params}) {{ {kernel.operation}; }}
-        extern "C" __global__ void {kernel.name}({pointers}) {{ body({elements}); }}
-    """
+def ptx_and_machine_code(source):
+    cupy = chainer.backends.cuda.cupy
     packages = Path(cupy.__file__).parent.parent
-    folders = [packages / "cupy/_core/include", *packages.glob("nvidia/*/include")]
-    includes = [f"-I{folder}" for folder in (*folders, f"{cupy.cuda.get_cuda_path()}/include")]
-    options = ("-arch=sm_90", "--std=c++17", "-default-device", *includes)
-    cubin, _ = cupy.cuda.compiler._NVRTCProgram(source, method="cubin").compile(options)
-    assert cubin.startswith(b"\x7fELF")
-    assert "double" not in kernel.operation or None in KERNELS[function]
+    own = packages / "cupy/_core/include"
+    bundled = [own / "cupy/_cccl" / name for name in ("cub", "thrust", "libcudacxx")]
+    folders = [
+        own,
+        *bundled,
+        *(f for path in sys.path for f in Path(path).glob("nvidia/*/include")),
+    ]
+    options = ("-arch=sm_90", "--std=c++17", "-default-device", *(f"-I{f}" for f in folders))
+    program = cupy.cuda.compiler._NVRTCProgram
+    return (program(source, method=method).compile(options)[0] for method in ("ptx", "cubin"))
+
+
+def test_our_kernels_compile_for_an_h100_and_use_no_doubles(emulator, text_file, tmp_path):
+    flags = *TINY, "--data", text_file, "--epoch", 1, "--gpu", 0
+    train(*flags, "--out", tmp_path / "lstm", "--optimizer", "muon")
+    train(*flags, "--out", tmp_path / "rnn", "--network", "rnn", "--weight-decay", 1e-4)
+    kernels = [(name, source) for name, source in emulator.sources if name in OURS]
+    assert {name for name, _ in kernels} == OURS
+    for name, source in kernels:
+        ptx, machine_code = ptx_and_machine_code(source)
+        assert machine_code.startswith(b"\x7fELF"), name
+        assert b".f64" not in ptx, name

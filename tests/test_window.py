@@ -5,6 +5,7 @@ import types
 
 import numpy as np
 import pytest
+from helpers import untrained
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -18,6 +19,10 @@ from rnnlm.fast.recurrence import Recurrence
 from rnnlm.fast.sgd import SGD
 
 sizes = st.integers(1, 9)
+
+
+def words(V, T=4, B=3):
+    return np.random.RandomState(0).randint(V, size=(T + 1, B), dtype=np.int32)
 
 
 def assert_close(actual, expected):
@@ -36,7 +41,7 @@ def assert_close(actual, expected):
 @example(V=9, H=130, T=2, B=250, dropout=0.5, tied=True)  # too many rows for wide panels
 def test_window_equals_steps(network, gpu, V, H, T, B, dropout, tied):
     model = network(V, H, dropout, tied)
-    shape = {"T": T, "B": B, "limit": H**-0.5, "state_limit": 1}
+    shape = {"words": words(V, T, B), "limit": H**-0.5, "state_limit": 1}
     expected = observe(model, stepwise=True, **shape)
     assert sum(name.startswith("the gradient") for name in expected) > len(list(model.params()))
     model.to_device(device.select(gpu))
@@ -53,7 +58,7 @@ def test_any_number_of_threads_gives_the_same(threads, monkeypatch):
     monkeypatch.setattr(products, "CACHE_BYTES", 1)
     monkeypatch.setattr(recurrence, "THREAD_WORTHY", 1)
     model = net.RNNLM(31, 70)
-    shape = {"B": 59, "limit": 0.2, "state_limit": 1}
+    shape = {"words": words(31, B=59), "limit": 0.2, "state_limit": 1}
     assert_close(observe(model, False, **shape), observe(model, True, **shape))
 
 
@@ -89,7 +94,7 @@ def test_gradients_match_finite_differences(name, gradient_check):
 def test_update_equals_chainers(gpu, max_norm, decay, tied):
     ours, stock = (net.RNNLM(3000, 90, tied=tied) for _ in range(2))
     for model in (ours, stock):
-        observe(model, stepwise=False, limit=0.2)  # leaves weights and gradients
+        observe(model, False, words(3000), limit=0.2, state_limit=3)  # leaves weights and gradients
     assert ("/l3/W" in dict(ours.namedparams())) != tied
     sgd = SGD(0.7).setup(ours.to_device(device.select(gpu)))
     assert 0.5 < sgd.grad_norm() < 1e4
@@ -113,9 +118,10 @@ def test_dropout_has_its_rate_and_scale(gpu):
 
 
 def test_the_start_up_check_passes_and_leaves_the_random_state_alone(gpu):
+    models = [untrained(network, 9, 2, 0.5) for network in (net.RNNLM, net.SimpleRNN)]
     np.random.seed(1)
-    for network in (net.RNNLM, net.SimpleRNN):
-        assert disagreement(network(3, 2, 0.5).to_device(device.select(gpu))) == ""
+    for model in models:
+        assert disagreement(model.to_device(device.select(gpu))) == ""
     assert np.random.rand() == np.random.RandomState(1).rand()
 
 
@@ -124,13 +130,13 @@ def test_the_start_up_check_passes_and_leaves_the_random_state_alone(gpu):
     [
         lambda model, state: state | {"c1": F.clip(state["c1"], -50.0, 50.0)},
         lambda model, state: state | {"h2": state["h2"] * 1.01},
-        lambda model, state: model.vocab and state,  # which the tiny model does not have
+        lambda model, state: state | {"h1": state["h1"] * np.ones(model.recipe.unit, "f")},
     ],
-    ids=["clipped cells", "one percent", "uses the vocabulary"],
+    ids=["clipped cells", "one percent", "needs the real size"],
 )
 def test_the_start_up_check_notices_an_edit(edit):
     class Edited(net.RNNLM):
         def forward_one_step(self, x_data, y_data, state, train=True):
             return super().forward_one_step(x_data, y_data, edit(self, state), train)
 
-    assert Edited(3, 2).stepwise
+    assert disagreement(untrained(Edited, 9, 2))

@@ -13,7 +13,7 @@ import filelock
 HERE = Path(__file__).parent
 CUPY_HEADERS = Path(importlib.util.find_spec("cupy").origin).parent / "_core" / "include"
 FLAGS = ["-std=c++17", "-O1", "-fPIC", "-w", "-fpermissive", "-fno-exceptions"]
-FLAGS += ["-U_FORTIFY_SOURCE"]  # its longjmp refuses to change stacks
+FLAGS += ["-fcf-protection=none"]  # launch.cc jumps between stacks
 
 # CuPy's headers include these. What kernels need of them is in cuda_on_host.h.
 EMPTY_HEADERS = [

@@ -1,27 +1,30 @@
 // Launch a kernel on the host. Blocks run in order. The threads of a block are coroutines, each
 // with its own stack, and each runs until it ends or comes to __syncthreads.
 #include <cuda_on_host.h>
-#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <ucontext.h>
 
 constexpr unsigned MOST_THREADS = 1024;
 
+using Place = void *[5];  // what __builtin_setjmp saves
+
 struct Thread {
   bool started, finished;
-  jmp_buf paused;
+  Place paused;
   char stack[1 << 15];
 };
 
 static Thread threads[MOST_THREADS];
-static jmp_buf scheduler;
+static Place scheduler;
 static Kernel *kernel;
 static void **arguments;
 
-// _setjmp and _longjmp switch stacks without swapcontext's system call.
+// A sum has thousands of switches for each row, and swapcontext would make a system call for each.
+[[gnu::noinline]] static void go_to(Place place) { __builtin_longjmp(place, 1); }
+
 void __syncthreads() {
-  if (!_setjmp(threads[threadIdx.x].paused)) _longjmp(scheduler, 1);
+  if (!__builtin_setjmp(threads[threadIdx.x].paused)) go_to(scheduler);
 }
 
 static void serve_launches() {
@@ -33,8 +36,8 @@ static void serve_launches() {
 }
 
 static void give_turn(Thread &thread) {
-  if (_setjmp(scheduler)) return;
-  if (thread.started) _longjmp(thread.paused, 1);
+  if (__builtin_setjmp(scheduler)) return;
+  if (thread.started) go_to(thread.paused);
   thread.started = true;
   ucontext_t context;
   getcontext(&context);
