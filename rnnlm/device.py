@@ -29,7 +29,7 @@ def select(gpu: int) -> chainer.backend.Device:
     device = chainer.get_device(f"@cupy:{gpu}")
     device.use()
     try:  # CuPy loads these libraries at their first use
-        sample = device.xp.random.rand(2, 2)
+        sample = device.xp.random.random((2, 2))
         float((sample @ sample).sum())
     except Exception as error:
         raise InputError(

@@ -14,7 +14,7 @@ import score_text
 import train_ptb
 from rnnlm import device
 from rnnlm.compat import chainer
-from rnnlm.fast import cells
+from rnnlm.fast import window
 from rnnlm.fast.agreement import disagreement, dropout_from_host
 from rnnlm.recipes import PRESETS
 
@@ -128,11 +128,6 @@ def test_tf32_does_not_send_training_step_by_step(real_gpu, cupy, request):
 
 def test_a_numpy_array_in_the_device_code_is_caught(real_gpu, monkeypatch):
     """Device memory is host memory on the emulator, but CuPy must still tell the two apart."""
-    kernel = cells.LSTM.step_kernel
-
-    def step_with_a_numpy_array(first, *rest):
-        kernel(first, np.zeros(first.shape, first.dtype), *rest[1:])
-
-    monkeypatch.setattr(cells.LSTM, "step_kernel", step_with_a_numpy_array)
+    monkeypatch.setattr(window, "product", lambda a, b, bias=0: a @ b + np.zeros(b.shape[1], "f"))
     model = untrained(net.RNNLM, 9, 2).to_device(device.select(real_gpu))
     assert "cannot be compared with forward_one_step (TypeError" in disagreement(model)
