@@ -31,13 +31,14 @@ test-wheel:
 	venv/bin/ptb-plot result
 
 # The gpu tests, on a card if there is one and otherwise on tests/emulator, which needs g++.
-# The emulator hooks into CuPy's private parts, hence the exact version.
+# The emulator hooks into CuPy's private parts, hence the exact version. Its products are
+# small, and BLAS threads would only wait for each other.
 GPU_VENV ?= .venv-gpu
 CARD = $(shell nvidia-smi -L 2>/dev/null | grep -m 1 '^GPU')
 .PHONY: test-gpu
 test-gpu: $(GPU_VENV)/installed
-	$(GPU_VENV)/bin/python -m pytest $(if $(CARD),,-p tests.emulator) -m gpu --gpu=0
-	$(GPU_VENV)/bin/python -m pytest -p tests.emulator tests/test_kernels.py
+	OMP_NUM_THREADS=1 $(GPU_VENV)/bin/python -m pytest $(if $(CARD),,-p tests.emulator) -m gpu --gpu=0
+	OMP_NUM_THREADS=1 $(GPU_VENV)/bin/python -m pytest -p tests.emulator tests/test_kernels.py
 
 $(GPU_VENV)/installed: pyproject.toml setup.py Makefile
 	$(PYTHON) -m venv $(GPU_VENV)
