@@ -1,4 +1,4 @@
-"""What an update sends to a GPU. These look inside tests/emulator, so they use it even on a card."""
+"""What an update sends to a GPU. These tests look inside the emulator, so they always use it."""
 
 import sys
 from pathlib import Path

@@ -90,13 +90,18 @@ def test_gradients_match_finite_differences(name, gradient_check):
     )
 
 
-@given(max_norm=st.sampled_from([0.5, 1e4]), decay=st.sampled_from([0, 0.1]), tied=st.booleans())
-def test_update_equals_chainers(gpu, max_norm, decay, tied):
+@given(
+    max_norm=st.sampled_from([0.5, 1e4]),
+    decay=st.sampled_from([0, 0.1]),
+    tied=st.booleans(),
+    lr=st.sampled_from([0.7, np.float64(0.7)]),  # a reader's schedule may use NumPy
+)
+def test_update_equals_chainers(gpu, max_norm, decay, tied, lr):
     ours, stock = (net.RNNLM(3000, 90, tied=tied) for _ in range(2))
     for model in (ours, stock):
         observe(model, False, words(3000), limit=0.2, state_limit=3)  # leaves weights and gradients
     assert ("/l3/W" in dict(ours.namedparams())) != tied
-    sgd = SGD(0.7).setup(ours.to_device(device.select(gpu)))
+    sgd = SGD(lr).setup(ours.to_device(device.select(gpu)))
     assert 0.5 < sgd.grad_norm() < 1e4
     for optimizer in (sgd, chainer.optimizers.SGD(0.7).setup(stock)):
         optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(max_norm))

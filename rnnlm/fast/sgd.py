@@ -77,5 +77,5 @@ def _kernels(cupy: Any, n: int) -> tuple[Any, Any]:
     descend = for_each(loop + "w#[j] = keep * w#[j] - rate[0] * g#[j];")
     return (
         cupy.ElementwiseKernel(grads, "T total", add_squares, "add_squares"),
-        cupy.ElementwiseKernel(f"raw T rate, T keep, {grads}", weights, descend, "descend"),
+        cupy.ElementwiseKernel(f"raw R rate, T keep, {grads}", weights, descend, "descend"),
     )
