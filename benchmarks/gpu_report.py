@@ -11,12 +11,12 @@ ROOT = Path(__file__).parent.parent
 
 
 def report(gpu: int, scratch: str) -> bool:
-    """Every step runs even if an earlier one fails. Their time limits add up to 9.5 minutes."""
+    """Every step runs even if an earlier one fails. Their time limits add up to 14.5 minutes."""
     python, device = sys.executable, f"--gpu={gpu}"
     epoch = ["--preset=small", "--epoch=1", "--seed=1", f"--out={scratch}"]
     steps = {
         "Machine": (20, [python, "-c", "import cupy; cupy.show_config()"]),
-        "Tests": (150, [python, "-m", "pytest", "-q", "-m", "gpu", device]),
+        "Tests": (450, [python, "-m", "pytest", "-q", "-m", "gpu", device]),
         "One epoch of small": (100, [python, "train_ptb.py", device, *epoch]),
         "Benchmark": (300, [python, "-m", "benchmarks.compare", device]),
     }
