@@ -46,7 +46,7 @@ def test_our_kernels_compile_for_an_h100_and_use_no_doubles(emulator, text_file,
     train(*flags, "--out", tmp_path / "rnn", "--network", "rnn", "--weight-decay", 1e-4)
     kernels = [(name, source) for name, source in emulator.sources if name in OURS]
     assert {name for name, _ in kernels} == OURS
-    for name, source in kernels:
-        ptx, machine_code = ptx_and_machine_code(source)
-        assert machine_code.startswith(b"\x7fELF"), name
-        assert b".f64" not in ptx, name
+    compiled = [(name, *ptx_and_machine_code(source)) for name, source in kernels]
+    assert all(machine_code.startswith(b"\x7fELF") for _, _, machine_code in compiled)
+    # Before .entry, where the kernel starts, CuPy 13's headers leave constants that nothing uses.
+    assert {name for name, ptx, _ in compiled if b".f64" in ptx.partition(b".entry")[2]} == set()
