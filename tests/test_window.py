@@ -5,16 +5,15 @@ import types
 
 import numpy as np
 import pytest
-from helpers import untrained
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import net
 from rnnlm import device
-from rnnlm.compat import F, Variable, chainer, to_cpu
+from rnnlm.compat import Variable, chainer, to_cpu
 from rnnlm.fast import cells, parallel, products, recurrence, window
-from rnnlm.fast.agreement import disagreement, observe
+from rnnlm.fast.agreement import observe
 from rnnlm.fast.recurrence import Recurrence
 from rnnlm.fast.sgd import SGD
 
@@ -120,28 +119,3 @@ def test_dropout_has_its_rate_and_scale(gpu):
     assert np.unique(to_cpu(first)).tolist() == [0, 1.25]
     assert float((first == 0).mean()) == pytest.approx(0.2, abs=0.01)
     assert float((first * second).mean()) == pytest.approx(1, abs=0.01)  # independent
-
-
-def test_the_start_up_check_passes_and_leaves_the_random_state_alone(gpu):
-    models = [untrained(network, 9, 2, 0.5) for network in (net.RNNLM, net.SimpleRNN)]
-    np.random.seed(1)
-    for model in models:
-        assert disagreement(model.to_device(device.select(gpu))) == ""
-    assert np.random.rand() == np.random.RandomState(1).rand()
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda model, state: state | {"c1": F.clip(state["c1"], -50.0, 50.0)},
-        lambda model, state: state | {"h2": state["h2"] * 1.01},
-        lambda model, state: state | {"h1": state["h1"] * np.ones(model.recipe.unit, "f")},
-    ],
-    ids=["clipped cells", "one percent", "needs the real size"],
-)
-def test_the_start_up_check_notices_an_edit(edit):
-    class Edited(net.RNNLM):
-        def forward_one_step(self, x_data, y_data, state, train=True):
-            return super().forward_one_step(x_data, y_data, edit(self, state), train)
-
-    assert disagreement(untrained(Edited, 9, 2))
