@@ -41,7 +41,7 @@ def generate(
                 for word in unread:
                     x = model.xp.full(1, word, np.int32)
                     state, y = model.forward_one_step(x, None, state, train=False)
-            scores = to_cpu(y.array)[0].astype(np.float64)  # (V,)
+            scores = to_cpu(y.array)[0].astype(np.float64)  # (K,)
             if not allow_unk:
                 scores[vocab.unk] = -np.inf
             unread = [draw(scores, temperature, top_k, random)]

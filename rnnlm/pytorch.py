@@ -22,9 +22,9 @@ def pytorch_weights(model: LanguageModel) -> dict[str, np.ndarray]:
     rows = np.concatenate([input_gate, forget_gate, candidate, output_gate])  # (4H,)
 
     weights = {
-        "embed.weight": to_cpu(model.embed.W.array).copy(),  # (V, H)
-        "out.weight": to_cpu(model.l3.W.array).copy(),  # (V, H); equal to the above if tied
-        "out.bias": to_cpu(model.l3.b.array).copy(),  # (V,)
+        "embed.weight": to_cpu(model.embed.W.array).copy(),  # (K, H)
+        "out.weight": to_cpu(model.l3.W.array).copy(),  # (K, H); equal to the above if tied
+        "out.bias": to_cpu(model.l3.b.array).copy(),  # (K,)
     }
     lstm = {"ih_l0": model.l1_x, "hh_l0": model.l1_h, "ih_l1": model.l2_x, "hh_l1": model.l2_h}
     for name, link in lstm.items():

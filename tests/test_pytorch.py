@@ -74,7 +74,7 @@ def test_the_weights_give_our_scores_by_the_equations_of_nn_lstm(model):
             h = sigmoid(o) * np.tanh(c)
             h_all.append(h)
         x_all = np.array(h_all)
-    y = x_all @ weights["out.weight"].T + weights["out.bias"]  # (T, B, V)
+    y = x_all @ weights["out.weight"].T + weights["out.bias"]  # (T, B, K)
     log_probs = y - np.log(np.exp(y).sum(axis=2, keepdims=True))
     assert_allclose(of_next_words(log_probs, ids), our_log_probs(model), rtol=0, atol=TOLERANCE)
 

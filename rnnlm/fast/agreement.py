@@ -54,19 +54,19 @@ def disagreement(model: LanguageModel) -> str:
 
 def _probes(model: LanguageModel) -> list[tuple[LanguageModel, np.ndarray, float, str]]:
     """Each is a model, the ids that it reads, the size of its first state, and what to compare."""
-    vocab, V = model.vocab, len(model.vocab)
+    vocab, K = model.vocab, len(model.vocab)
     network: Any = type(model)
     whole, narrow = (
-        network(V, UNITS, model.dropout, tied, 0).complete(model.recipe, vocab)
+        network(K, UNITS, model.dropout, tied, 0).complete(model.recipe, vocab)
         for tied in (model.tied, False)
     )
-    sample = np.random.RandomState(0).randint(V, size=(6, 3), dtype=np.int32)
+    sample = np.random.RandomState(0).randint(K, size=(6, 3), dtype=np.int32)
     sample[1], sample[3] = vocab.eos, vocab.unk
 
-    # Scores for every word after every word would take V * V, so this model predicts only a few.
+    # Scores for every word after every word would take K * K, so this model predicts only a few.
     for param in narrow.ends[1].params():
         param.array = param.array[:FEW_WORDS]
-    every_word = np.arange(V, dtype=np.int32) % np.array([[V], [FEW_WORDS], [3]], np.int32)
+    every_word = np.arange(K, dtype=np.int32) % np.array([[K], [FEW_WORDS], [3]], np.int32)
     for tiny in (whole, narrow):
         tiny.to_device(model.device)
     # The huge state shows an edit such as clipping the cells.

@@ -9,7 +9,7 @@ from rnnlm.fast.agreement import choose_stride
 from rnnlm.fast.window import softmax_in_place
 from rnnlm.model import LanguageModel
 
-MOST_FLOATS = 2**24  # in y, (T, B, V), or in the gates, at a time
+MOST_FLOATS = 2**24  # in y, (T, B, K), or in the gates, at a time
 COLUMNS, LEGS, LEAST_COLUMN = 20, 32, 512  # see stream_log_probs
 SAME_STATE = 1e-4  # on PTB this moves the perplexity by under 1e-7 of itself
 

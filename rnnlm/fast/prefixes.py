@@ -29,7 +29,7 @@ def _side_by_side(model: LanguageModel, sentences: list[np.ndarray]) -> list[np.
 
     So nothing is padded, and what the candidates of an n-best list have in common is read once.
     """
-    xp, V = model.xp, len(model.vocab)
+    xp, K = model.xp, len(model.vocab)
     lengths = np.array([len(ids) for ids in sentences])
     ends, ids = lengths.cumsum(), np.concatenate(sentences)
     log_probs = np.empty(len(ids), np.float32)
@@ -43,8 +43,8 @@ def _side_by_side(model: LanguageModel, sentences: list[np.ndarray]) -> list[np.
         state, found = predict(model, x, state, xp.asarray(rows), xp.asarray(ids[at]))
         log_probs[at] = to_cpu(found)
         going = at + 1 < end
-        prefixes, rows = np.unique((rows * V + ids[at])[going], return_inverse=True)
-        parents, words = np.divmod(prefixes, V)
+        prefixes, rows = np.unique((rows * K + ids[at])[going], return_inverse=True)
+        parents, words = np.divmod(prefixes, K)
         state = {name: Variable(old.array[xp.asarray(parents)]) for name, old in state.items()}
         at, end = at[going] + 1, end[going]
     return np.split(log_probs, ends[:-1])

@@ -1,6 +1,6 @@
 """What forward_window is written in: Chainer's functions for T steps at once.
 
-T is the steps of a window, B the batch size, H the units and V the size of the vocabulary.
+T is the steps of a window, B the batch size, H the units and K the size of the vocabulary.
 """
 
 import functools
@@ -69,7 +69,7 @@ class Linear(chainer.FunctionNode):
 
 
 class OutputLoss(Linear):
-    """(h, W, b) -> loss. One (T * B, V) array serves as y, as softmax(y) and as y's gradient."""
+    """(h, W, b) -> loss. One (T * B, K) array serves as y, as softmax(y) and as y's gradient."""
 
     def __init__(self, t: Array) -> None:
         self.t = t  # (T, B)
@@ -93,7 +93,7 @@ class OutputLoss(Linear):
 
 
 def softmax_in_place(y: Array, rows: Array, t: Array) -> Array:
-    """Turn each row of y, (N, V), into probabilities. Returns the logarithms of y[rows, t]."""
+    """Turn each row of y, (N, K), into probabilities. Returns the logarithms of y[rows, t]."""
     xp = array_module(y)
 
     def normalize(block: Array, log_total: Array) -> None:

@@ -18,13 +18,13 @@ def check(recipe: Recipe, corpus: Corpus) -> None:
             f"one update needs {needed} training tokens and there are {len(corpus.train.ids)}; "
             "add text, or lower --batchsize or --bproplen"
         )
-    V, H, words = len(corpus.vocab), recipe.unit, recipe.batchsize * recipe.bproplen
-    weights = (1 if recipe.tied else 2) * V * H + (1 if recipe.network == "rnn" else 16) * H * H
+    K, H, words = len(corpus.vocab), recipe.unit, recipe.batchsize * recipe.bproplen
+    weights = (1 if recipe.tied else 2) * K * H + (1 if recipe.network == "rnn" else 16) * H * H
     copies = 4 if recipe.optimizer == "sgd" else 6  # gradients, temporaries, the optimizer's state
-    needed = 4 * (copies * weights + words * (2 * V + 40 * H))
+    needed = 4 * (copies * weights + words * (2 * K + 40 * H))
     if needed > (memory := memory_limit()):
         raise InputError(
-            f"{V:,} words and {H:,} units need about {needed / 1e9:,.1f} GB and there are "
+            f"{K:,} words and {H:,} units need about {needed / 1e9:,.1f} GB and there are "
             f"{memory / 1e9:.1f}; lower --max-vocab, --unit, --batchsize or --bproplen"
         )
 

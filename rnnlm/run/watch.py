@@ -17,7 +17,7 @@ class Diverged(Exception):
 class Watch:
     def __init__(self, model: LanguageModel, train_ids: np.ndarray) -> None:
         self.model, self.sample = model, train_ids[:100]
-        self.bad_loss = max(3 * math.log(len(model.vocab)), 10)  # guessing gives ln V
+        self.bad_loss = max(3 * math.log(len(model.vocab)), 10)  # guessing gives ln K
         self.bad_windows = 0
 
     def see(self, loss: float) -> None:
