@@ -122,7 +122,7 @@ def new_model(recipe: Recipe, corpus: Corpus, gpu: int = -1) -> LanguageModel:
     np.random.seed(recipe.seed)
     model = make_model(recipe, corpus.vocab, recipe.init_range)
     _, output = model.ends
-    if recipe.unigram_bias and output.b is not None:  # not in the post
+    if recipe.unigram_bias and output.b is not None:  # not in the post; replaces the noise
         output.b.array[...] = np.log(corpus.frequencies())
     return model.to_device(device.select(gpu))
 

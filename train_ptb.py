@@ -43,7 +43,7 @@ def loop(model: LanguageModel, optimizer: chainer.Optimizer, corpus: Corpus, run
 
         # Forward: add up the losses of bprop_len steps. Each step extends the graph.
         x_window, y_window = batch_window(train_data, batchsize, start, end)  # (T, B) each
-        if model.stepwise:
+        if model.stepwise:  # as in the post; to try an edit of this branch, run with --stepwise
             accum_loss = chainer.Variable(model.xp.zeros((), np.float32))
             for x_batch, y_batch in zip(x_window, y_window, strict=True):  # (B,) each
                 state, loss_i = model.forward_one_step(x_batch, y_batch, state)
@@ -64,13 +64,10 @@ def loop(model: LanguageModel, optimizer: chainer.Optimizer, corpus: Corpus, run
 def make_optimizer(model: LanguageModel) -> chainer.Optimizer:
     """Any of chainer.optimizers will do. SGD is Chainer's, only faster: W -= lr * gradient."""
     recipe = model.recipe
-    if recipe.optimizer == "muon":  # not in the post; it decays the weights itself
-        optimizer = Muon(recipe.lr, recipe.weight_decay)
-    else:
-        optimizer = SGD(recipe.lr)
+    optimizer = SGD(recipe.lr) if recipe.optimizer == "sgd" else Muon(recipe.lr)
     optimizer.setup(model)
     optimizer.add_hook(chainer.optimizer_hooks.GradientClipping(recipe.gradclip))
-    if recipe.weight_decay and not isinstance(optimizer, Muon):
+    if recipe.weight_decay and not isinstance(optimizer, Muon):  # Muon has its own
         optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(recipe.weight_decay))
     return optimizer
 
@@ -88,7 +85,8 @@ def schedule(recipe: Recipe, start: int, jump: int) -> float:
 def evaluate(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
     """ln P(word | all words before it) for each word but the first. Perplexity is exp(-mean).
 
-    The text is one stream, read from a zero state and without dropout.
+    The text is one stream, read from a zero state and without dropout. The loop below is the
+    evaluation of 2015; to try an edit of it, run with --stepwise.
     """
     if not model.stepwise:
         return columns.stream_log_probs(model, ids)  # the same numbers, faster
@@ -106,7 +104,7 @@ def train(**flags: Any) -> tuple[LanguageModel, list[dict[str, Any]]]:
     """Run as the command does: train(preset="small", epoch=1). Returns the model and its log."""
     chosen, corpus = options.choose(flags)
     model = net.new_model(chosen.recipe, corpus, chosen.gpu)
-    choose_stride(model, chosen.stepwise)  # a window at a time, if that gives the steps' numbers
+    choose_stride(model, chosen.stepwise, train=True)  # by windows, if they give the steps' numbers
     optimizer = make_optimizer(model)
     with Run(chosen, corpus, model, optimizer) as run:  # --resume and --init-from load weights
         loop(model, optimizer, corpus, run)

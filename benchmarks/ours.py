@@ -39,7 +39,7 @@ class Contender:
             return
         chosen, self.corpus = options.choose(options.parse([*source, "--gpu", str(gpu)]))
         self.model = net.new_model(chosen.recipe, self.corpus, gpu)
-        choose_stride(self.model, chosen.stepwise)
+        choose_stride(self.model, chosen.stepwise, train=True)
         self.optimizer = train_ptb.make_optimizer(self.model)
         self.run = CountedRun(chosen, self.corpus, self.model, self.optimizer)
         with contextlib.redirect_stderr(io.StringIO()):

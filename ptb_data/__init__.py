@@ -5,16 +5,3 @@ from ptb_data.corpus import Corpus, Split, load_corpus
 from ptb_data.messages import InputError, say
 from ptb_data.text import EOS, UNK, Tokenizer
 from ptb_data.vocabulary import Vocabulary
-
-__all__ = [
-    "EOS",
-    "UNK",
-    "Corpus",
-    "InputError",
-    "Split",
-    "Tokenizer",
-    "Vocabulary",
-    "batch_window",
-    "load_corpus",
-    "say",
-]

@@ -88,10 +88,10 @@ def load_corpus(
     ids, unknown = vocab.encode(tokens)
     train, valid, test = splits = [Split(ids[part], unknown[part]) for part in parts]
     for name, split in zip(SPLITS, splits, strict=True):
-        if split.unknown[1:].all():
+        if (split.unknown | (split.ids == vocab.eos)).all() or len(split.ids) < 2:
             raise InputError(
-                f"the {name} split of {path} is empty, too short or all unknown words: each split "
-                "needs at least 2 tokens, and a single text at least 40"
+                f"the {name} split of {path} is empty, or has no word that training has; "
+                "add text, or if words do not repeat, use --tokens char"
             )
     vocab.unk_count = int(np.count_nonzero(train.ids == vocab.unk))
     vocab.train_tokens = len(train.ids)

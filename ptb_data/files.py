@@ -7,6 +7,7 @@ import os
 import re
 import stat
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -29,20 +30,23 @@ def find_files(path: Path) -> list[list[Path]]:
     texts = {}  # by name without the compression's suffix; a plain file before its packed copy
     for file in sorted(path.iterdir(), reverse=True):
         name = file.stem if file.suffix.lower() in DECOMPRESSORS else file.name
-        if name.lower().endswith((".txt", ".tokens")) and not name.startswith("."):
+        if name.lower().endswith((".txt", ".tokens", ".raw")) and not name.startswith("."):
             texts[name] = file
     names = sorted(texts)
 
-    # Such as train.txt, ptb.train.txt and wiki.train.tokens, as (prefix, split, suffix)
-    found = [m for name in names if (m := re.fullmatch(r"(.*\.|)(train|valid|test)(\.\w+)", name))]
-    if not {match[2] for match in found} - {"test"}:
-        if not names:
-            raise InputError(f"{path} has no .txt files")
-        return [[texts[name] for name in names]]
-    sets = sorted({(match[1], match[3]) for match in found})
-    prefix, suffix = ("ptb.", ".txt") if ("ptb.", ".txt") in sets and sets[0][0] else sets[0]
-    if len(sets) > 1 and prefix not in ("", "ptb."):
+    # Such as train.txt, ptb.train.txt and wiki.train.tokens. One night_train.txt is just a text.
+    found = (re.fullmatch(r"(.*[._-]|)(?:train|valid|test)(\.\w+)", name) for name in names)
+    families = Counter(match.groups() for match in found if match)
+    sets = sorted(family for family, count in families.items() if count > 1)
+    if "train.txt" in texts or ("ptb.", ".txt") in sets:
+        sets = [("" if "train.txt" in texts else "ptb.", ".txt")]
+    if len(sets) > 1:
         raise InputError(f"{path} has the splits of several corpora; give each its own folder")
+    if not names:
+        raise InputError(f"{path} has no .txt files")
+    if not sets:
+        return [[texts[name] for name in names]]
+    prefix, suffix = sets[0]
     wanted = [prefix + split + suffix for split in SPLITS]
     if missing := [name for name in wanted if name not in texts]:
         raise InputError(f"{path} needs {' and '.join(missing)} beside its other splits")
@@ -95,6 +99,8 @@ def _decode(blocks: Iterable[Block], path: Path | None, encoding: str) -> Iterat
             text = decoder.decode(block, final=last).replace("\ufeff", "")
         except UnicodeError:  # UTF-16 without a byte order mark
             text = "\0"
+        if "\0" in text and block.startswith((b"PK\3\4", b"\x1f\x8b")):  # zip, gzip
+            raise InputError(f"{path or 'standard input'} is an archive; unpack its text first")
         if "\0" in text:
             line = n_lines + text.count("\n", 0, text.index("\0")) + 1
             raise InputError(

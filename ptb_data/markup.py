@@ -3,23 +3,25 @@
 import re
 
 # Each is matched from its first words to its last, so that no text after it can be lost.
-BOILERPLATE = [
-    r"The Project Gutenberg [eE]Book.{,5000}?\*\*\* ?START OF TH[^\n]*\n",
-    r"\*\*\* ?END OF TH(?:E|IS) PROJECT GUTENBERG.{,25000}?new\seBooks\.",
-    r"------{15,80}\n【テキスト中に現れる記号について】.{,3000}?\n-{20,}\n",  # Aozora's legend
-    r"底本：.{,3000}?ボランティアの皆さんです。",  # and its colophon
-]
+BOILERPLATE = {  # by a word that is quicker to look for
+    "END OF": r"(?:End of (?:the )?Project Gutenberg.{,300}?)?\*\*\* ?END OF TH\w+ PROJECT[^\n]*"
+    r"(?:.{,25000}?new\seBooks\.)?",
+    "START OF": r"(?:^(?:The )?Project Gutenberg.{,5000}?)?\*\*\* ?START OF TH\w+ PROJECT[^\n]*\n",
+    "【テキスト": r"^-{20,}\n【テキスト中に現れる記号について】.{,3000}?\n-{20,}\n",  # Aozora's
+    "底本：": r"^底本：.{,3000}?ボランティアの皆さんです。",
+}
 AOZORA_NOTE = re.compile("［＃(?:[^［］]|［[^［］]{,200}］){,400}］")
-# A reading follows a base that ｜ opens, or is kana after a word. So 《红楼梦》 is none.
+# A reading has no kanji, and follows a word or a base that ｜ opens. So 《红楼梦》 is none.
 AOZORA_READING = re.compile(
-    r"｜([^｜《]{1,100})《[^》]{,100}》|(?<=[^\Wぁ-ゖ]|[※〕])《[ぁ-ヿ／＼″ ]{1,100}》"
+    r"｜([^｜《]{1,100})《[^》一-鿿]{,100}》|(?<=[^\Wぁ-ゖ]|[※〕])《[ぁ-ヿ／＼″ ]{1,100}》"
 )
 SENTENCE_MARKER = re.compile("</?[sS]>")
 
 
 def without_boilerplate(text: str) -> str:
-    for pattern in BOILERPLATE:
-        text = re.sub(pattern, "", text, flags=re.DOTALL)
+    for cue, pattern in BOILERPLATE.items():
+        if cue in text:
+            text = re.sub(pattern, "", text, flags=re.DOTALL | re.MULTILINE)
     return text
 
 

@@ -15,6 +15,7 @@ SHA256 = {
 }
 SIGNS = {"%": "N", "£": "#", "$": "$", "&": "&", "#": "#"}  # PTB drops all other punctuation
 WORD = re.compile(r"[%£$&#]|<unk>|<eos>|'?[^\W_]+(?:(?:[-.&/']|(?<=\d)[,:](?=\d))[^\W_]+)*[.']?")
+QUOTED = re.compile(r"(?<!\S)'(\w.{,500}?)(?<=\S)'(?!\w)")
 CLITIC = re.compile(r"(?<=\w)(?=(?:n't|'s|'re|'ve|'ll|'d|'m)$)|(?<=^can)(?=not$)|(?<=s)(?='$)")
 
 
@@ -49,12 +50,17 @@ def all_from_ptb(tokens: Collection[str]) -> bool:
 
 def respell(text: str) -> list[str]:
     """The company didn't lose $5 million. -> the company did n't lose $ N million"""
+    text = QUOTED.sub(r"\1", plain_typography(text))
+    if re.search("[A-MO-Z]", text):  # then the abbreviations No., Ill. and so on have capitals
+        text = re.sub(r"(?<!\S)(no|ill|mass|wash)\.", r"\1", text)
     return [token for chunk in text.split() for token in _respell(chunk)]
 
 
 @functools.lru_cache(2**16)
 def _respell(chunk: str) -> list[str]:
-    chunk = chunk if chunk == "N" else plain_typography(chunk).lower()
+    chunk = chunk if chunk == "N" else chunk.lower()
+    if chunk in ("mr", "mrs", "ms", "dr"):
+        return [chunk + "."]
     if chunk.isalpha() and chunk != "cannot" or chunk in _ptb_words():
         return [chunk]
     tokens = []

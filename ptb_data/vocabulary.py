@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ptb_data.prose import JOINER
+from ptb_data import prose
 from ptb_data.text import EOS, UNK, Tokenizer
 
 
@@ -32,8 +32,17 @@ class Vocabulary:
 
     def cut_typed(self, line: str) -> Iterator[str]:
         """The tokens of a typed line. One known only in another case or spacing is that token."""
-        for token in self.tokenizer.cut(line):
-            yield token if token in self.ids else self._by_loose_form.get(_loose(token), token)
+        may_split = self.tokenizer == Tokenizer("word", self.tokenizer.layout)  # as for WikiText
+        for token in map(self._known_form, self.tokenizer.cut(line)):
+            if may_split and token not in self.ids:  # "lobster," is "lobster" and ","
+                pieces = [self._known_form(piece) for piece in prose.split(token)]
+                if pieces and all(piece in self.ids for piece in pieces):
+                    yield from pieces
+                    continue
+            yield token
+
+    def _known_form(self, token: str) -> str:
+        return token if token in self.ids else self._by_loose_form.get(_loose(token), token)
 
     @functools.cached_property
     def _by_loose_form(self) -> dict[str, str]:
@@ -42,7 +51,7 @@ class Vocabulary:
 
 
 def _loose(token: str) -> str:
-    return token.casefold().strip(JOINER)
+    return token.casefold().strip(prose.JOINER)
 
 
 def choose_tokens(

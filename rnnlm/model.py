@@ -37,6 +37,8 @@ class LanguageModel(chainer.Chain):
     def complete(self, recipe: Recipe, vocab: Vocabulary) -> "LanguageModel":
         """Note what the model is for. Links made without a size get theirs from a first step."""
         self.recipe, self.vocab = recipe, vocab
+        if not hasattr(self, "ends"):
+            raise InputError(f"{type(self).__name__} must call set_ends(embedding, output layer)")
         if any(param.array is None for param in self.params()):
             self.forward_one_step(np.zeros(1, np.int32), None, self.make_initial_state(1), False)
         self.cleargrads()  # Chainer starts them as arrays of NaN
@@ -50,6 +52,6 @@ def find_network(name: str, namespace: dict[str, Any]) -> type:
         for key, value in namespace.items()
         if isinstance(value, type) and LanguageModel in value.__mro__[1:]
     }
-    if name.lower() not in networks:
+    if name not in networks:
         raise InputError(f"net.py has no class for --network {name}, only {', '.join(networks)}")
-    return networks[name.lower()]
+    return networks[name]

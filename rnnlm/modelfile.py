@@ -94,9 +94,8 @@ def _interpret(path: Path, version: int, arrays: dict[str, np.ndarray]) -> Model
     if version == 1:
         _migrate_version_1(recipe, tokens, run, arrays)
     # A network will be built to the sizes that the file claims, so it must have weights to match.
-    if sum(array.size for array in arrays.values()) < recipe["unit"] * (
-        recipe["unit"] + len(tokens)
-    ):
+    K, H = len(tokens), recipe["unit"]
+    if sum(array.size for array in arrays.values()) < H * (H + K) / 8:  # a reader's may be lean
         raise ValueError("too few weights")
     tokenizer = Tokenizer(**{name: recipe[name] for name in CUTTING})
     vocab = Vocabulary(tokens, tokenizer)
@@ -110,7 +109,7 @@ def _migrate_version_1(
     """Version 1 kept all markup and no layout, and noted neither PTB nor <unk>'s count."""
     is_ptb = recipe["tokens"] == "word" and ptb.all_from_ptb(tokens)
     recipe |= {"layout": False, "markup": not is_ptb, "ptb_spelling": is_ptb}
-    met_unk = tokens[-1] != UNK or recipe["min_count"] > 1 or recipe["max_vocab"] > 0
+    met_unk = tokens[-1] != UNK or recipe["min_count"] > 1 or recipe["max_vocab"] == len(tokens)
     all_ptb = is_ptb and len(tokens) == 10_000
     arrays["unk_count"] = np.array([45_020, 929_589] if all_ptb else [int(met_unk), 1])
     if run:

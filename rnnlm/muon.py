@@ -18,15 +18,16 @@ WARM_UP = 30  # updates over which the rate rises from 0
 class Muon(chainer.optimizer.GradientMethod):
     lr = chainer.optimizer.HyperparameterProxy("lr")
 
-    def __init__(self, lr: float, weight_decay: float) -> None:
+    def __init__(self, lr: float) -> None:
         super().__init__()
-        self.hyperparam.lr, self.hyperparam.weight_decay = lr, weight_decay
+        self.hyperparam.lr = lr
 
     def create_update_rule(self) -> chainer.UpdateRule:
         return AdamRule(self.hyperparam)
 
     def setup(self, model: chainer.Link) -> "Muon":
         super().setup(model)
+        self.hyperparam.weight_decay = model.recipe.weight_decay
         row_per_word = {id(link.W) for link in model.ends}
         for param in model.params():
             if param.ndim == 2 and id(param) not in row_per_word:

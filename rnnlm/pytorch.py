@@ -13,7 +13,7 @@ def pytorch_weights(model: LanguageModel) -> dict[str, np.ndarray]:
     links, H = {link.name for link in model.children()}, model.n_units
     if links != {"embed", "l1_x", "l1_h", "l2_x", "l2_h", "l3"} or len(model.l1_h.W) != 4 * H:
         raise InputError(f"only the six-link LSTM fits nn.LSTM; this network has {sorted(links)}")
-    if reason := disagreement(model):
+    if reason := disagreement(model, train=False):
         raise InputError(f"an edited network does not fit nn.LSTM: forward_window {reason}")
 
     # Chainer interleaves the gates: row 4j + k is gate k of unit j. PyTorch has a block of H rows

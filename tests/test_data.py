@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import unicodedata
+import zipfile
 
 import numpy as np
 import pytest
@@ -142,7 +143,8 @@ def test_sentence_markers_are_no_words(kind, load):
     ("marked", "plain"),
     [("｜昼飯《ひるめし》を食べた［＃「食べた」に傍点］", "昼飯を食べた"),
      ("［＃３字下げ］吾輩《わがはい》は※［＃「言＋墟」、第4水準］《うそ》だ", "吾輩は※だ"),
-     ("我读《红楼梦》", "我读《红楼梦》"), ("私は《こころ》を読む", "私は《こころ》を読む")],
+     ("我读《红楼梦》", "我读《红楼梦》"), ("私は《こころ》を読む", "私は《こころ》を読む"),
+     ("新闻｜他读了《红楼梦》", "新闻｜他读了《红楼梦》")],
 )  # fmt: skip
 def test_aozoras_readings_and_notes_go(marked, plain, kind):
     assert rewritten(marked, kind) == plain + "\n"
@@ -155,6 +157,10 @@ def test_a_publishers_header_and_footer_go_and_nothing_else():
         "story\n*** END OF THE PROJECT GUTENBERG EBOOK A ***\nlicence; hear about new\neBooks.\n"
     )
     assert rewritten(gutenberg + "between\n" + gutenberg, "word") == "story\nbetween\nstory\n"
+    older = gutenberg.replace("The Project Gutenberg eBook of", "Project Gutenberg's")
+    older = older.replace("story\n", "story\nEnd of Project Gutenberg's A\n\n")
+    bare = "".join(gutenberg.splitlines(keepends=True)[2:5])
+    assert rewritten(older, "word") == rewritten(bare, "word") == "story\n"
     rule = "-" * 55 + "\n"
     legend = f"{rule}【テキスト中に現れる記号について】\n説明\n{rule}"
     aozora = f"題\n{legend}本文\n底本：本\nボランティアの皆さんです。\n"
@@ -170,6 +176,7 @@ def test_a_publishers_header_and_footer_go_and_nothing_else():
       "we ca n't wo n't and can not they said twice"),
      ("Investors' 30-year and 1/2-year bonds; 'safe' in 1989...",
       "investors ' 30-year and 1\\/2-year bonds safe in N"),
+     ("Mr Smith said 'it works', but she is ill.", "mr. smith said it works but she is ill"),
      ("IBM Corp.'s N <unk>, 1988's", "ibm corp. 's N <unk> N 's")],
 )  # fmt: skip
 def test_typed_text_gets_ptbs_spelling(typed, spelled):
@@ -179,7 +186,7 @@ def test_typed_text_gets_ptbs_spelling(typed, spelled):
 def test_ptb_itself_is_already_so_spelled():
     ptb = load_corpus()
     assert ptb.vocab.tokenizer.ptb_spelling
-    assert list(ptb.vocab.tokenizer.cut(" ".join(ptb.vocab.tokens))) == ptb.vocab.tokens
+    assert load_corpus(ptb_spelling=True).checksum() == ptb.checksum()
 
 
 @pytest.mark.parametrize(("module", "suffix"), [(gzip, "gz"), (bz2, "bz2"), (lzma, "xz")])
@@ -219,6 +226,34 @@ def test_wikitext_is_counted_with_its_empty_lines(tmp_path, load):
         (tmp_path / f"wiki.{split}.tokens").write_text(content)
     assert len(load_corpus(tmp_path).valid.ids) == 10
     assert [len(load(content, **flag).valid.ids) for flag in ({}, {"layout": True})] == [8, 10]
+
+
+def test_typed_punctuation_comes_off_for_a_model_like_wikitexts(load):
+    vocab = load("a lobster , <unk> u.s. .\n").vocab
+    assert list(vocab.cut_typed("Lobster, u.s. yak.")) == ["lobster", ",", "u.s.", "yak."]
+
+
+def test_which_files_are_splits(tmp_path):
+    for name in ("a.txt", "night_train.txt"):
+        (tmp_path / name).touch()
+    assert len(files.find_files(tmp_path)) == 1
+    for split in files.SPLITS:
+        (tmp_path / f"book_{split}.txt").touch()
+    assert [paths[0].stem[5:] for paths in files.find_files(tmp_path)] == [*files.SPLITS]
+    for split in files.SPLITS:
+        (tmp_path / f"wiki.{split}.raw").touch()
+    with pytest.raises(InputError, match="several corpora"):
+        files.find_files(tmp_path)
+
+
+def test_a_list_of_names_and_an_archive_are_told_what_to_do(tmp_path):
+    (tmp_path / "names.txt").write_text("".join(f"name{k}\n" for k in range(300)))
+    with pytest.raises(InputError, match="--tokens char"):
+        load_corpus(tmp_path / "names.txt")
+    with zipfile.ZipFile(tmp_path / "book.zip", "w") as archive:
+        archive.write(tmp_path / "names.txt")
+    with pytest.raises(InputError, match="unpack"):
+        load_corpus(tmp_path / "book.zip")
 
 
 def test_ptb_by_characters_is_a_prepared_corpus(tmp_path):

@@ -15,7 +15,7 @@ from rnnlm.fast.agreement import choose_stride, disagreement
 
 STATE = '        state = {"c1": c1, "h1": h1, "c2": c2, "h2": h2}\n        return state, y if'
 L3 = "            self.l3 = L.Linear("
-SGD = "optimizer = SGD(recipe.lr)"
+SGD = 'optimizer = SGD(recipe.lr) if recipe.optimizer == "sgd" else Muon(recipe.lr)'
 ADAM = SGD, "optimizer = chainer.optimizers.Adam(0.02)"
 GRU = """class GRU(LanguageModel):
     def __init__(self, V, H, dropout, tied, init_range):
@@ -109,6 +109,8 @@ def test_adam_is_clipped_logged_and_scheduled(edited, run, tmp_path):
     assert run(script, "clipped", "--gradclip", 1e-12) > 10  # far below Adam's epsilon
     run(script, "c", "-e", 2, "--steady-epochs", 1, "--decay", 2)
     assert numbers(tmp_path / "c")[1]["lr"] == 0.01
+    run(script, "d", "--preset", "auto")
+    assert numbers(tmp_path / "d")[0]["lr"] == 0.02
 
 
 def test_adam_resumes_exactly(edited, run, tmp_path, monkeypatch):
@@ -152,6 +154,18 @@ def test_the_start_up_comparison_notices(edit):
             return super().forward_one_step(x, t, edit(self, x, t, state), train)
 
     assert disagreement(untrained(Edited, 10_000, 2)).startswith("differs")
+
+
+def test_scoring_draws_nothing_from_np_random(trained, monkeypatch):
+    for name in ("rand", "uniform", "seed", "set_state"):
+        monkeypatch.delattr(np.random, name)
+    model = net.load_model(trained)
+    assert list(score_text.score(model, ["the dog"])) and not model.stepwise
+
+
+def test_a_network_must_name_its_ends(edited, text_file):
+    script = edited(("self.set_ends(self.U, self.V)", ""))
+    assert "set_ends" in refusal(script, "--network", "RNN", "--data", text_file)
 
 
 def test_a_comparison_that_cannot_run_names_the_cause(capsys):

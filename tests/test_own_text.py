@@ -55,7 +55,7 @@ def test_a_book_needs_no_flags(book_run):
     assert sum(bool(re.fullmatch(r'"The [a-z ]+," said N\d+\.', line)) for line in lines) >= 3
 
 
-@pytest.mark.parametrize("min_count", [1, 2, 30, 1000])
+@pytest.mark.parametrize("min_count", [1, 2, 30, 50])
 def test_unknown_words_do_not_inflate_the_perplexity(min_count, tmp_path):
     (tmp_path / "book.txt").write_text(book(60), encoding="utf-8")
     model, log = train_ptb.train(
@@ -192,6 +192,10 @@ def test_what_init_from_refuses(trained, text_file, tmp_path):
     assert "--data" in refusal(train_ptb, *flags)
     assert "--unit 16, not 8" in refusal(train_ptb, *flags, "--data", text_file, "-u", 8)
     train("--test", "-u", 4, "--data", text_file, "-o", tmp_path)
+    assert "--tokens prose, not char" in refusal(
+        train_ptb, *flags, "--data", text_file, "--tokens", "char"
+    )
+    assert "--init-from None" in refusal(train_ptb, "--resume", tmp_path, "--init-from", trained)
     in_place = "--init-from", tmp_path, "-o", tmp_path, "--data", text_file
     assert "holds the model of --init-from" in refusal(train_ptb, *in_place)
 

@@ -22,27 +22,32 @@ UNITS, FEW_WORDS = 5, 7
 _lock = threading.Lock()
 
 
-def choose_stride(model: LanguageModel, stepwise: bool = False) -> None:
+def choose_stride(model: LanguageModel, stepwise: bool = False, train: bool = False) -> None:
     """Set model.stepwise, once: true if asked for, or if forward_window gives other numbers."""
     with _lock:
         if stepwise:
             model.stepwise = True
         elif model.stepwise is None:
-            reason = disagreement(model)
+            reason = disagreement(model, train)
             model.stepwise = bool(reason)
             if reason:
                 say(f"note: forward_window {reason}; going step by step")
 
 
-def disagreement(model: LanguageModel) -> str:
-    """How the two forms differ for this kind of model on its device; "" if they agree."""
+def disagreement(model: LanguageModel, train: bool = True) -> str:
+    """How the two forms differ for this kind of model on its device; "" if they agree.
+
+    Only with `train` is dropout on, and np.random used.
+    """
     if not hasattr(model, "forward_window"):
         return "is not defined"
     try:
-        with _seeded():  # Chainer's links draw their first weights from np.random
+        with _seeded(train):  # a reader's link may draw its first weights
             probes = _probes(model)
         for tiny, ids, state_limit, compared in probes:
-            by_step, by_window = (observe(tiny, s, ids, 1.5, state_limit) for s in (True, False))
+            by_step, by_window = (
+                observe(tiny, stepwise, ids, 1.5, state_limit, train) for stepwise in (True, False)
+            )
             for name, expected in by_step.items():
                 if name.startswith(compared) and not _close(by_window.get(name), expected):
                     return f"differs from forward_one_step in {name}"
@@ -80,7 +85,12 @@ def _close(actual: np.ndarray | None, expected: np.ndarray) -> bool:
 
 
 def observe(
-    model: LanguageModel, stepwise: bool, words: np.ndarray, limit: float, state_limit: float
+    model: LanguageModel,
+    stepwise: bool,
+    words: np.ndarray,
+    limit: float,
+    state_limit: float,
+    train: bool = True,
 ) -> dict[str, np.ndarray]:
     """Overwrite the weights at random, read `words`, (T + 1, B), and return all results.
 
@@ -107,8 +117,8 @@ def observe(
             outputs.append(output)
         return state, F.stack(outputs) if t is None else sum(outputs)
 
-    with dropout_from_host(xp), _without_tf32(xp), _seeded(), chainer.force_backprop_mode():
-        state, loss = forward(ids[1:], train=True)
+    with dropout_from_host(xp), _without_tf32(xp), _seeded(train), chainer.force_backprop_mode():
+        state, loss = forward(ids[1:], train)
         model.cleargrads()
         loss.backward()
         _, y = forward(None, train=False)
@@ -122,10 +132,10 @@ def observe(
 @contextlib.contextmanager
 def dropout_from_host(xp: Any) -> Iterator[None]:
     """Have a GPU take NumPy's random numbers: its own depend on how many are drawn at once."""
-    own, host = xp.random.rand, np.random.rand
     if xp is np:
         yield
         return
+    own, host = xp.random.rand, np.random.rand
     xp.random.rand = lambda *shape, dtype=float: xp.asarray(host(*shape), dtype)
     try:
         yield
@@ -145,11 +155,10 @@ def _without_tf32(xp: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _seeded() -> Iterator[None]:
+def _seeded(train: bool) -> Iterator[None]:
     """F.dropout can draw only from np.random, whose state is put back afterwards."""
-    saved = np.random.get_state()
-    np.random.seed(0)
-    try:
+    with contextlib.ExitStack() as restore:
+        if train:
+            restore.callback(np.random.set_state, np.random.get_state())
+            np.random.seed(0)
         yield
-    finally:
-        np.random.set_state(saved)

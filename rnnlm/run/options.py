@@ -71,6 +71,8 @@ def choose(flags: dict[str, Any]) -> tuple[Options, Corpus]:
         raise InputError(f"there is no flag {flag(unknown[0])}")
     given = {k: FLAGS[k]["rule"].check(k, v) for k, v in flags.items() if v is not None}
     changes = {name: given.pop(name) for name in RECIPE_FLAGS if name in given}
+    if "network" in changes:
+        changes["network"] = changes["network"].lower()
     device.select(given.get("gpu", -1))  # a missing GPU is reported before the corpus is read
     options, corpus = (_resumed if "resume" in given else _new)(given, changes)
     limits.check(options.recipe, corpus)
@@ -86,6 +88,8 @@ def _new(given: dict[str, Any], changes: dict[str, Any]) -> tuple[Options, Corpu
         _refuse_changes(saved.path, sizes, changes)
         if not options.data and not saved.recipe.ptb_spelling:
             raise InputError(f"{saved.path} is no model of PTB; name the text with --data")
+        if (changes.get("tokens", old["tokens"]) == "char") != (old["tokens"] == "char"):
+            raise InputError(f"{saved.path} has --tokens {old['tokens']}, not {changes['tokens']}")
         cutting = {} if "tokens" in changes else {name: old[name] for name in CUTTING}
         changes = sizes | cutting | changes
     if options.test:
@@ -115,7 +119,10 @@ def _resumed(given: dict[str, Any], changes: dict[str, Any]) -> tuple[Options, C
         raise InputError(f"{out} holds no run to resume{advice}")
     remembered = saved.run["options"]
     fixed = vars(saved.recipe) | {name: remembered[name] for name in ("preset", "test")}
+    fixed["init_from"] = remembered.get("init_from")
     del fixed["epoch"], fixed["patience"]
+    if "init_from" in given:
+        given["init_from"] = str(given["init_from"].absolute())
     _refuse_changes(f"the run in {out}", fixed, given | changes)
 
     options = Options(dataclasses.replace(saved.recipe, **changes), saved, **remembered | given)

@@ -63,8 +63,8 @@ def conclude(options: Options, log: list[Record], best: Record | None) -> None:
     """Say what the test perplexity does not. `best` is best.npz's test, if its epoch is earlier."""
     *epochs, test = log
     if len(epochs) < options.recipe.epoch:
-        say("note: stopped early, because validation no longer improved")
-    if best:
+        say(f"note: stopped early; validation has not improved since epoch {test['epoch']}")
+    if best and best is not test:
         found = f"test perplexity {best['test_perplexity']:.2f}"
         say(f"note: {options.out / 'best.npz'}, from epoch {best['epoch']}, has {found}")
     if test["test_perplexity"] >= test["frequency_perplexity"]:
