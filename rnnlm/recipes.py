@@ -70,9 +70,11 @@ def fitted(corpus: Corpus, changes: dict[str, Any]) -> Recipe:
     """The preset `auto`: as large a model, and as many epochs, as the text repays in minutes."""
     n_tokens, K = len(corpus.train.ids), len(corpus.vocab)
     tokens_per_word = 4 if corpus.vocab.tokenizer.tokens == "char" else 1
-    H = changes.get("unit", 16 * min(max(round((n_tokens / tokens_per_word) ** 0.25 / 2.2), 2), 24))
+    fitting_H = 16 * min(max(round((n_tokens / tokens_per_word) ** 0.25 / 2.2), 2), 24)
+    H = changes.get("unit", fitting_H)
     epoch_cost = n_tokens * 6 * H * (16 * H + K + 1500)  # 1500 stands for all but the products
     epoch = changes.get("epoch", min(max(round(OPERATIONS / epoch_cost), 3), 16))
+    rote_learning = epoch / 20 * H / fitting_H  # rereading invites it, as does a larger model
     return Recipe(
         unit=H,
         batchsize=min(math.ceil(math.sqrt(n_tokens) / 16), 64),
@@ -80,7 +82,7 @@ def fitted(corpus: Corpus, changes: dict[str, Any]) -> Recipe:
         epoch=epoch,
         patience=3,
         gradclip=16,
-        dropout=round(min(epoch / 20, 0.5) / tokens_per_word, 2),  # rereading invites rote learning
+        dropout=round(min(rote_learning, 0.5) / tokens_per_word, 2),
         init_range=float(f"{2 / math.sqrt(H):.2g}"),
         optimizer="muon",
         steady_epochs=epoch / 4,

@@ -2,8 +2,9 @@
 
 The two are compared in loss, scores, state and every gradient, on throwaway models of 5 units with
 the real vocabulary. Every word is read; <eos>, <unk> and a sample of others are also predicted.
-What this cannot see needs --stepwise: an edit that changes no number, or that acts only at the real
-sizes, after more than 5 steps, on one other target, or on certain pairs of words.
+This cannot see an edit that changes no number, or that acts only at the real sizes, after more than
+5 steps, on one other target, or on certain pairs of words. For those, put `stepwise = True` in the
+network's class.
 """
 
 import contextlib
