@@ -72,7 +72,7 @@ def _probes(model: LanguageModel) -> list[tuple[LanguageModel, np.ndarray, float
     # Scores for every word after every word would take K * K, so this model predicts only a few.
     for param in narrow.ends[1].params():
         param.array = param.array[:FEW_WORDS]
-    every_word = np.arange(K, dtype=np.int32) % np.array([[K], [FEW_WORDS], [3]], np.int32)
+    every_word = np.arange(K, dtype=np.int32) % np.array([[K], [FEW_WORDS]], np.int32)  # one step
     for tiny in (whole, narrow):
         tiny.to_device(model.device)
     # The huge state shows an edit such as clipping the cells.
