@@ -46,8 +46,8 @@ def no_gpu_test_goes_step_by_step(request):
         return
     disagreement = agreement.disagreement
 
-    def must_agree(model):
-        if reason := disagreement(model):
+    def must_agree(model, train=True):
+        if reason := disagreement(model, train):
             pytest.fail(f"a command would go step by step: forward_window {reason}")
         return ""
 
