@@ -35,17 +35,24 @@ class Muon(chainer.optimizer.GradientMethod):
         return self
 
 
+def rate_and_decay(rule: chainer.UpdateRule) -> tuple[float, float]:
+    """Decay grows with the rate only up to 1: beyond, it would hide a rate that is far too high."""
+    rate = rule.hyperparam.lr * min(1, rule.t / WARM_UP)
+    return rate, min(rate, 1) * rule.hyperparam.weight_decay
+
+
 class MuonRule(chainer.UpdateRule):
     def init_state(self, param: Variable) -> None:
         self.state["momentum"] = param.xp.zeros_like(param.array)
 
     def update_core(self, param: Variable) -> None:
-        rate, momentum = self.hyperparam.lr * min(1, self.t / WARM_UP), self.state["momentum"]
+        rate, decay = rate_and_decay(self)
+        momentum = self.state["momentum"]
         momentum *= 0.9
         momentum += param.grad
         direction = orthogonalize(param.grad + 0.9 * momentum)  # Nesterov's look ahead
         direction *= rate * MUON_STEP * math.sqrt(max(1, param.shape[0] / param.shape[1]))
-        param.array *= 1 - rate * self.hyperparam.weight_decay
+        param.array *= 1 - decay
         param.array -= direction
 
 
@@ -73,9 +80,9 @@ class AdamRule(chainer.UpdateRule):
             self.state[name] = param.xp.zeros_like(param.array)
 
     def update_core(self, param: Variable) -> None:
-        rate = self.hyperparam.lr * min(1, self.t / WARM_UP)
+        rate, decay = rate_and_decay(self)
         step = rate * ADAM_STEP * math.sqrt(1 - 0.99**self.t) / (1 - 0.9**self.t)
-        keep = 1 - rate * self.hyperparam.weight_decay / 2 if param.ndim == 2 else 1
+        keep = 1 - decay / 2 if param.ndim == 2 else 1
         scalars = param.dtype.type(step), param.dtype.type(keep)
         arrays = param.array, param.grad, self.state["mean"], self.state["square"]
         in_blocks(lambda *blocks: _adam(*blocks, *scalars), *arrays)

@@ -65,6 +65,12 @@ def test_unknown_words_do_not_inflate_the_perplexity(min_count, tmp_path):
     assert log[-1]["test_perplexity"] < log[-1]["frequency_perplexity"] < len(model.vocab)
 
 
+@pytest.mark.parametrize("lr", [100, 1e6])
+def test_a_rate_far_too_high_diverges_under_auto_too(lr, book_run, tmp_path):
+    flags = "--data", book_run[0] / "book.txt", "--lr", lr, "--seed", 1, "-o", tmp_path
+    assert "diverged" in refusal(train_ptb, *flags)
+
+
 def test_nonsense_wins_no_ranking(ptb_run, excerpt):
     model, rng = net.load_model(ptb_run), random.Random(0)
     nonsense, real = score_text.score(model, ["xq zz qq ww ee rr", "the company said it was not"])
