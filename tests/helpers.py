@@ -1,5 +1,7 @@
 import json
+import os
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +63,19 @@ def start(script, *args, **options):
     """A command in a process of its own."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     return subprocess.Popen([sys.executable, ROOT / script, *map(str, args)], **pipes | options)
+
+
+def blocks(language, text):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def shell(commands, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"}
+    options = {"cwd": folder, "env": env, "capture_output": True, "encoding": "utf-8"}
+    done = subprocess.run(["bash", "-ec", commands], **options)
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 def after_each_window(monkeypatch, action):

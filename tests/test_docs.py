@@ -1,15 +1,11 @@
 """The manual's examples run, and its tables are the source's. The tutorial has its own tests."""
 
 import dataclasses
-import os
 import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from helpers import ROOT, story
+from helpers import ROOT, blocks, shell, story
 
 from ptb_data import Tokenizer
 from rnnlm.recipes import PRESETS, Recipe
@@ -20,19 +16,6 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 
 def page(name):
     return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
-
-
-def blocks(language, text):
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-
-
-def shell(commands, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
-    options = {"cwd": folder, "env": env, "capture_output": True, "encoding": "utf-8"}
-    done = subprocess.run(["bash", "-ec", commands], **options)
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 @pytest.fixture

@@ -1,18 +1,14 @@
 """The tutorial's examples and exercises run, and what it quotes is the current source."""
 
 import doctest
-import os
 import re
 import runpy
 import shutil
-import subprocess
-import sys
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, blocks, shell
 
 import net
 from ptb_data import load_corpus
@@ -24,23 +20,12 @@ SCRIPTS = ("net.py", "train_ptb.py", "gentxt.py", "score_text.py")
 DECIMAL = r"\d+\.\d+"
 
 
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", TUTORIAL, re.DOTALL | re.MULTILINE)
-
-
-SET_UP = blocks("sh")[0].split("toy --out")[0]  # writes toy.txt, and defines the command `toy`
+SET_UP = blocks("sh", TUTORIAL)[0].split("toy --out")[
+    0
+]  # writes toy.txt, and defines the command `toy`
 EXERCISES = re.findall(r"Run `(toy [^`]*)`\.\n\n```diff\n(.*?)^```", TUTORIAL, re.DOTALL | re.M)
 ANSWERS = re.findall(r"^\d\. Validation perplexities (.*?)\. ", TUTORIAL, re.MULTILINE)
 SCORE = "\ntail -n 11 toy.txt | python score_text.py --model result-edit --stream"  # the test part
-
-
-def shell(commands, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"}
-    options = {"cwd": folder, "env": env, "capture_output": True, "encoding": "utf-8"}
-    done = subprocess.run(["bash", "-ec", commands], **options)
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 def copy_scripts(folder, diff=""):
@@ -69,7 +54,9 @@ def toy(tmp_path_factory):
     """A folder after the toy runs, and their output. Its result-quick is small and untrained."""
     folder = tmp_path_factory.mktemp("toy")
     copy_scripts(folder)
-    done = shell("".join(block for block in blocks("sh") if "result-toy" in block), folder)
+    done = shell(
+        "".join(block for block in blocks("sh", TUTORIAL) if "result-toy" in block), folder
+    )
     (folder / "result-quick").mkdir()
     model = net.new_model(Recipe(unit=8, tied=True, init_range=1), load_corpus())
     modelfile.write(folder / "result-quick" / "best.npz", model, {})
@@ -78,7 +65,7 @@ def toy(tmp_path_factory):
 
 def test_the_toy_runs(toy):
     _, done = toy
-    quoted = "".join(blocks("text")[:2])
+    quoted = "".join(blocks("text", TUTORIAL)[:2])
     assert re.sub(DECIMAL, "", done.stdout) == re.sub(DECIMAL, "", quoted)
     assert_near(done.stdout, quoted)
     assert "step by step" not in done.stderr
@@ -87,7 +74,9 @@ def test_the_toy_runs(toy):
 
 def test_the_python_examples(toy, monkeypatch):
     monkeypatch.chdir(toy[0])
-    examples = doctest.DocTestParser().get_doctest("".join(blocks("pycon")), {}, "tutorial", "", 0)
+    examples = doctest.DocTestParser().get_doctest(
+        "".join(blocks("pycon", TUTORIAL)), {}, "tutorial", "", 0
+    )
     for example in examples.examples:
         if "quick" in example.source and example.want:  # only the trained model prints the same
             example.want = "".join(f"{line.split()[0]} ...\n" for line in example.want.splitlines())
@@ -96,20 +85,20 @@ def test_the_python_examples(toy, monkeypatch):
 
 
 def test_the_commands_for_the_quick_model(toy):
-    commands = [block for block in blocks("sh") if "result-toy" not in block]
+    commands = [block for block in blocks("sh", TUTORIAL) if "result-toy" not in block]
     assert commands
     for block in commands:
         done = shell(block, toy[0])
         assert done.stdout and not done.stderr  # no note of an unknown word
 
 
-@pytest.mark.parametrize("quote", blocks("python"), ids=lambda quote: quote[:20])
+@pytest.mark.parametrize("quote", blocks("python", TUTORIAL), ids=lambda quote: quote[:20])
 def test_quoted_code_is_the_source(quote):
     source = (ROOT / "net.py").read_text() + (ROOT / "train_ptb.py").read_text()
     assert any("\n" + textwrap.indent(quote, " " * depth) in source for depth in (4, 8, 12))
 
 
-@pytest.mark.parametrize("number", range(1, len(blocks("diff")) + 1))
+@pytest.mark.parametrize("number", range(1, len(blocks("diff", TUTORIAL)) + 1))
 def test_an_exercise(number, tmp_path):
     command, diff = EXERCISES[number - 1]
     copy_scripts(tmp_path, diff)
