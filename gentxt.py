@@ -10,6 +10,7 @@ import net
 from ptb_data import EOS, InputError, say
 from rnnlm import cli
 from rnnlm.compat import chainer, to_cpu
+from rnnlm.fast.single import for_single_words
 from rnnlm.model import LanguageModel
 from rnnlm.settings import POSITIVE, SEED, WHOLE
 
@@ -34,13 +35,13 @@ def generate(
         say(f"note: unknown, read as <unk>: {' '.join(unknown)}")
 
     def draw_tokens() -> Iterator[str]:
-        state = model.make_initial_state(1)
+        writer, state = for_single_words(model), model.make_initial_state(1)
         unread = list(vocab.encode([EOS, *prompt])[0])  # a sentence starts after <eos>
         while True:
             with chainer.no_backprop_mode(), chainer.using_config("type_check", False):
                 for word in unread:
                     x = model.xp.full(1, word, np.int32)
-                    state, y = model.forward_one_step(x, None, state, train=False)
+                    state, y = writer.forward_one_step(x, None, state, train=False)
             scores = to_cpu(y.array)[0].astype(np.float64)  # (K,)
             if not allow_unk:
                 scores[vocab.unk] = -np.inf
@@ -105,7 +106,7 @@ def main(argv: list[str] | None) -> None:
     except UnicodeError:
         raise InputError("--primetext is not UTF-8") from None
 
-    model = net.load_model(args.model, args.gpu)
+    model = net.load_model(args.model, args.gpu, args.mixed)
     top_k = args.top_k if args.sample > 0 else 1
     piece = "\n"
     for piece in generate(

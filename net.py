@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ptb_data import Corpus, Vocabulary
-from rnnlm import device, modelfile
+from rnnlm import modelfile
 from rnnlm.compat import Array, F, L, State, Variable, chainer
 from rnnlm.fast import window
 from rnnlm.model import LanguageModel, find_network
@@ -60,7 +60,7 @@ class RNNLM(LanguageModel):
         self, x_data: Array, y_data: Array | None, state: State, train: bool = True
     ) -> tuple[State, Variable]:
         """T calls of forward_one_step, a layer at a time. The loss is the sum of their losses."""
-        h0_all = self.embed(x_data)  # (T, B) -> (T, B, H)
+        h0_all = window.embed(self.embed, x_data)  # (T, B) -> (T, B, H)
         drop0, drop1, drop2 = window.dropouts(3, self.dropout if train else 0, like=h0_all)
         h1_in = window.linear(self.l1_x, drop0(h0_all))  # (T, B, 4H)
         h1_all, c1, h1 = window.lstm(h1_in, self.l1_h, state["c1"], state["h1"])
@@ -100,7 +100,7 @@ class SimpleRNN(LanguageModel):
     def forward_window(
         self, x_data: Array, y_data: Array | None, state: State, train: bool = True
     ) -> tuple[State, Variable]:
-        s_in = self.U(x_data)  # (T, B, H)
+        s_in = window.embed(self.U, x_data)  # (T, B, H)
         drop_in, drop_out = window.dropouts(2, self.dropout if train else 0, like=s_in)
         s_all, s = window.sigmoid_rnn(drop_in(s_in), self.W, state["s"])
         return {"s": s}, window.output(self.V, drop_out(s_all), y_data)
@@ -117,19 +117,21 @@ def make_model(recipe: Recipe, vocab: Vocabulary, init_range: float) -> Language
     return model.complete(recipe, vocab)
 
 
-def new_model(recipe: Recipe, corpus: Corpus, gpu: int = -1) -> LanguageModel:
+def new_model(recipe: Recipe, corpus: Corpus, gpu: int = -1, mixed: bool = False) -> LanguageModel:
     """An untrained model. The seed decides its weights, and after them every dropout mask."""
     np.random.seed(recipe.seed)
     model = make_model(recipe, corpus.vocab, recipe.init_range)
     _, output = model.ends
     if recipe.unigram_bias and output.b is not None:  # not in the post; replaces the noise
         output.b.array[...] = np.log(corpus.frequencies())
-    return model.to_device(device.select(gpu))
+    return model.place(gpu, mixed)
 
 
-def load_model(path: str | Path, gpu: int = -1) -> LanguageModel:
+def load_model(path: str | Path, gpu: int = -1, mixed: bool = False) -> LanguageModel:
     """The model in a file, or the best one in a run's folder."""
     saved = modelfile.read(path)
     model = make_model(saved.recipe, saved.vocab, init_range=0)
     saved.copy_weights_to(model)
-    return model.to_device(device.select(gpu))
+    for param in model.params():  # mixed precision keeps rounded copies, which must not go stale
+        param.array.flags.writeable = not mixed
+    return model.place(gpu, mixed)

@@ -15,6 +15,7 @@ from rnnlm.fast.agreement import choose_stride
 from rnnlm.fast.sgd import SGD
 from rnnlm.model import LanguageModel
 from rnnlm.muon import Muon
+from rnnlm.noise import noisy_links
 from rnnlm.recipes import Recipe
 from rnnlm.run import options
 from rnnlm.run.run import Run
@@ -27,6 +28,7 @@ def loop(model: LanguageModel, optimizer: chainer.Optimizer, corpus: Corpus, run
     batchsize, bprop_len = recipe.batchsize, recipe.bproplen
     jump = len(train_data) // batchsize  # steps in an epoch
     n_steps = jump * recipe.epoch
+    frequencies = corpus.frequencies()
     state = run.state  # make_initial_state's zeros, unless the run is resumed; never reset
 
     def an_epoch_ends_before(step: int) -> bool:
@@ -43,13 +45,14 @@ def loop(model: LanguageModel, optimizer: chainer.Optimizer, corpus: Corpus, run
 
         # Forward: add up the losses of bprop_len steps. Each step extends the graph.
         x_window, y_window = batch_window(train_data, batchsize, start, end)  # (T, B) each
-        if model.stepwise:  # as in the post; to try an edit of this branch, run with --stepwise
-            accum_loss = chainer.Variable(model.xp.zeros((), np.float32))
-            for x_batch, y_batch in zip(x_window, y_window, strict=True):  # (B,) each
-                state, loss_i = model.forward_one_step(x_batch, y_batch, state)
-                accum_loss += loss_i
-        else:
-            state, accum_loss = model.forward_window(x_window, y_window, state)
+        with noisy_links(model, frequencies, y_window):  # the post's recipe has no such noise
+            if model.stepwise:  # as in the post; to try an edit here, run with --stepwise
+                accum_loss = chainer.Variable(model.xp.zeros((), np.float32))
+                for x_batch, y_batch in zip(x_window, y_window, strict=True):  # (B,) each
+                    state, loss_i = model.forward_one_step(x_batch, y_batch, state)
+                    accum_loss += loss_i
+            else:
+                state, accum_loss = model.forward_window(x_window, y_window, state)
 
         # Backward through the window, then cut its graph off: the state keeps only its values.
         model.cleargrads()
@@ -103,7 +106,7 @@ def evaluate(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
 def train(**flags: Any) -> tuple[LanguageModel, list[dict[str, Any]]]:
     """Run as the command does: train(preset="small", epoch=1). Returns the model and its log."""
     chosen, corpus = options.choose(flags)
-    model = net.new_model(chosen.recipe, corpus, chosen.gpu)
+    model = net.new_model(chosen.recipe, corpus, chosen.gpu, chosen.mixed)
     choose_stride(model, chosen.stepwise, train=True)  # by windows, if they give the steps' numbers
     optimizer = make_optimizer(model)
     with Run(chosen, corpus, model, optimizer) as run:  # --resume and --init-from load weights

@@ -27,9 +27,12 @@ TRAINING = {  # flags, and updates in a round
     "small": ("--preset small", 30),
     "large": ("--preset large", 2),
     "odd": ("--unit 333 --batchsize 27 --bproplen 23", 12),
+    "batch": ("--unit 400 --batchsize 64", 4),
+    "char": ("--preset blog --data {folder}/ptb.txt --tokens char --unit 256 -b 32 -l 100", 6),
+    "words": ("--preset small --data {folder}/words.txt --tokens word --min-count 1", 6),
 }
-JOBS = [*TRAINING, "stepwise", "evaluate", "score", "generate", "start"]
-SAME_LOSS = (1e-4, 1e-2)  # relative, for the peer in float32 and in mixed precision
+JOBS = [*TRAINING, "stepwise", "evaluate", "score", "generate", "line", "start"]
+SAME_LOSS = (1e-4, 1e-2, 1e-2)  # relative to ours: the peer, ours mixed, the peer mixed
 Times = list[list[float]]  # for each contender, a figure per round
 
 _contender: Any = None  # of this worker process
@@ -90,8 +93,20 @@ def show(job: str, times: Times, scale: float = 1, note: str = "") -> None:
         f"{median * scale:.4g}" + (f" ±{np.ptp(row) / median / 2:.0%}" if len(row) > 1 else "")
         for median, row in zip(medians, times, strict=True)
     ]
-    ratios = [f"{x / medians[0]:.2f}" for x in (medians[1], min(medians[1:]))] if times[1:] else []
-    print("", job, *[*cells, "", ""][:3], *(ratios or ["", ""]), note, "", sep=" | ", flush=True)
+    if len(times) >= 2:
+        cells.insert(2, f"{medians[1] / medians[0]:.2f}")
+    if len(times) == 4:
+        cells.append(f"{min(medians[1], medians[3]) / medians[2]:.2f}")
+    print("", job, *[*cells, *[""] * 5][:6], note, "", sep=" | ", flush=True)
+
+
+def write_texts(folder: Path) -> None:
+    """For `char`, PTB's training text. For `words`, 50,000 made-up words with Zipf's frequencies."""
+    (folder / "ptb.txt").write_text(ptb_text("train"))
+    random, K = np.random.default_rng(0), 49_998
+    chances = 1 / np.arange(1, K + 1)
+    ids = [*random.permutation(K), *random.choice(K, 10**6, p=chances / chances.sum())]
+    (folder / "words.txt").write_text(" ".join(f"w{k}" for k in ids))
 
 
 def until_first_update(command: list[str]) -> float:
@@ -109,21 +124,25 @@ def whole(command: list[str]) -> float:
 
 
 def compare(folder: Path, jobs: list[str], model: Path | None, gpu: int, rounds: int) -> None:
-    def ours(name: str, flags: str) -> tuple:
-        return "ours", [*flags.split(), "--seed", "1", "--out", str(folder / name)], gpu
+    def ours(name: str, flags: str, mixed: bool = False) -> tuple:
+        flags += f" --seed 1 --out {{folder}}/{name}{'-mixed' * mixed}"
+        return "ours", [flag.format(folder=folder) for flag in flags.split()], gpu, mixed
 
-    def peers(path: Path) -> list[tuple]:
-        return [("peer", path, gpu, mixed) for mixed in modes]
+    def training(name: str, flags: str) -> Iterator[tuple]:
+        for mixed in modes:
+            yield ours(name, flags, mixed)
+            yield "peer", folder / name / "model.npz", gpu, mixed
 
+    write_texts(folder)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         modes = [False, True] if gpu >= 0 or pool.submit(_has_bfloat16).result() else [False]
 
-    print(" | job | ours | PyTorch float32 | PyTorch mixed | × float32 | × faster mode | note |")
-    print(" |---|--:|--:|--:|--:|--:|---|")
+    print(" | job | ours | PyTorch | ratio | ours mixed | PyTorch mixed | ratio | note |")
+    print(" |---|--:|--:|--:|--:|--:|--:|---|")
     for name in (job for job in jobs if job in TRAINING):
         flags, windows = TRAINING[name]
         windows *= 1 if gpu < 0 else 8
-        with workers(ours(name, flags), *peers(folder / name / "model.npz")) as pools:
+        with workers(*training(name, flags)) as pools:
             race(pools, 1, "first_loss")
             race(pools, 1, "train", 2)
             times = race(pools, 2 * rounds - 1, "train", windows)
@@ -131,9 +150,9 @@ def compare(folder: Path, jobs: list[str], model: Path | None, gpu: int, rounds:
             size = 3000 if gpu < 0 else 12000
             best_rate = 2 * size**3 / min(race(pools[:1], 4, "multiply", size)[0])
         with np.load(folder / name / "model.npz") as saved:
-            recipe, V = json.loads(str(saved["recipe"])), len(saved["l3/b"])
+            recipe, K = json.loads(str(saved["recipe"])), len(saved["l3/b"])
         H, words = recipe["unit"], recipe["batchsize"] * recipe["bproplen"] * windows
-        share = 6 * words * H * (16 * H + V) / statistics.median(times[0]) / best_rate
+        share = 6 * words * H * (16 * H + K) / statistics.median(times[0]) / best_rate
         note = f"{share:.0%} of {best_rate / 1e9:.0f} GFLOP/s"
         show(f"train {name}, ms per update", times, 1000 / windows, note)
         if name == "blog":
@@ -159,11 +178,13 @@ def compare(folder: Path, jobs: list[str], model: Path | None, gpu: int, rounds:
         ("evaluate", "evaluate the validation split, s", 3000, 73_760),
         ("score", "score 10,000 sentences, s", lines[:100], lines),
         ("generate", "generate 1,000 words, s", 10, 1000),
+        ("line", "score one line, ms", lines[:5], lines[-100:]),
     ):
         if method in jobs:
-            with workers(("ours", model, gpu), *peers(model)) as pools:
+            sides = [(side, model, gpu, mixed) for mixed in modes for side in ("ours", "peer")]
+            with workers(*sides) as pools:
                 race(pools, 1, method, warm_up)
-                show(title, race(pools, rounds, method, work))
+                show(title, race(pools, rounds, method, work), 10 if method == "line" else 1)
 
     if "start" in jobs:
         gentxt = [

@@ -31,14 +31,14 @@ class CountedRun(Run):
 
 
 class Contender:
-    def __init__(self, source: list[str] | Path, gpu: int) -> None:
+    def __init__(self, source: list[str] | Path, gpu: int, mixed: bool = False) -> None:
         """`source` is a model file, or the flags of a run, which saves its first weights."""
         cli.keep_freed_memory()
         if isinstance(source, Path):
-            self.model, self.corpus = net.load_model(source, gpu), load_corpus()
+            self.model, self.corpus = net.load_model(source, gpu, mixed), load_corpus()
             return
-        chosen, self.corpus = options.choose(options.parse([*source, "--gpu", str(gpu)]))
-        self.model = net.new_model(chosen.recipe, self.corpus, gpu)
+        chosen, self.corpus = options.choose(options.parse(source) | {"gpu": gpu, "mixed": mixed})
+        self.model = net.new_model(chosen.recipe, self.corpus, gpu, mixed)
         choose_stride(self.model, chosen.stepwise, train=True)
         self.optimizer = train_ptb.make_optimizer(self.model)
         self.run = CountedRun(chosen, self.corpus, self.model, self.optimizer)
@@ -61,6 +61,9 @@ class Contender:
 
     def score(self, lines: list[str]) -> float:
         return sum(row.log_prob for row in score_text.score(self.model, lines))
+
+    def line(self, lines: list[str]) -> float:
+        return sum(self.score([line]) for line in lines)
 
     def generate(self, words: int) -> None:
         list(gentxt.generate(self.model, length=words, seed=1))

@@ -56,9 +56,11 @@ class Contender:
         self.autocast = torch.autocast(self.device.type, torch.bfloat16, enabled=mixed)
         with np.load(path) as saved:
             self.recipe = json.loads(str(saved["recipe"]))
+            data = json.loads(str(saved.get("resume/run", "{}"))).get("options", {}).get("data")
         self.model = LSTM(load_weights(path), self.recipe["dropout"]).to(self.device).eval()
         self.optimizer = torch.optim.SGD(self.model.parameters(), self.recipe["lr"])
-        self.corpus = load_corpus()
+        cutting = {name: self.recipe[name] for name in ("tokens", "min_count") if data}
+        self.corpus = load_corpus(data, **cutting)
         self.step, self.state = 0, None
 
     def _tensor(self, ids: np.ndarray) -> torch.Tensor:
@@ -107,6 +109,9 @@ class Contender:
                 losses = cross_entropy(y.flatten(0, 1), ids[1:].flatten(), reduction="none")
                 total -= sum(losses.view(-1, len(batch)).sum(0).tolist())
         return total
+
+    def line(self, lines: list[str]) -> float:
+        return sum(self.score([line]) for line in lines)
 
     def generate(self, words: int) -> None:
         x, state = self._tensor(np.array([[self.corpus.vocab.eos]])), None

@@ -13,6 +13,7 @@ from ptb_data.messages import InputError, reader_has_left, silence
 from rnnlm import __version__
 
 GPU_HELP = "number of the GPU to use, or -1 for the CPU"
+MIXED_HELP = "faster products, in bfloat16 (on a GPU, TF32) with float32 sums"
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,6 +25,7 @@ class Parser(argparse.ArgumentParser):
         add = self.add_argument
         add("--model", "-m", required=True, help="a model file, or a run's folder for its best.npz")
         add("--gpu", "-g", "--device", "-d", type=int, default=-1, metavar="N", help=GPU_HELP)
+        add("--mixed", action="store_true", help=MIXED_HELP)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see --help)\n")

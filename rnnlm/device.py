@@ -1,14 +1,17 @@
-"""Choose the CPU or a GPU, or say why the GPU cannot be had."""
+"""Choose the CPU or a GPU, or say why the GPU or mixed precision cannot be had."""
 
 from ptb_data import InputError
 from rnnlm.compat import chainer
+from rnnlm.fast import onednn
 
 INSTALL = 'pip install "cupy-cuda12x[ctk]" (cupy-cuda13x if your CUDA is 13)'
 
 
-def select(gpu: int) -> chainer.backend.Device:
+def select(gpu: int, mixed: bool = False) -> chainer.backend.Device:
     """Make GPU number `gpu` the current device; a negative number is the CPU."""
     if gpu < 0:
+        if mixed:
+            onednn.library()
         return chainer.get_device("@numpy")
     cuda = chainer.backends.cuda
     if not cuda.available:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ptb_data import InputError, Vocabulary
+from rnnlm import device
 from rnnlm.compat import L, State, Variable, chainer
 from rnnlm.recipes import Recipe
 
@@ -17,6 +18,7 @@ class LanguageModel(chainer.Chain):
     vocab: Vocabulary  # these two are set by net.make_model, and saved with the weights
     recipe: Recipe
     stepwise: bool | None = None  # whether to go by forward_one_step; choose_stride decides
+    mixed = False  # whether its products are in mixed precision
 
     def __init__(self, n_units: int, dropout: float, tied: bool) -> None:
         super().__init__()
@@ -28,21 +30,32 @@ class LanguageModel(chainer.Chain):
 
     def set_ends(self, embedding: L.EmbedID, output: L.Linear) -> None:
         """Name the two links that have a row per word, and tie their weights if asked."""
-        self.ends = embedding, output
+        paths = {id(link): path for path, link in self.namedlinks()}
+        self.end_names = paths[id(embedding)], paths[id(output)]  # these hold in a copy too
         if self.tied:
             # Outside init_scope W is not registered again, so it is clipped and updated once.
             del output.W
             output.W = embedding.W
 
+    @property
+    def ends(self) -> tuple[L.EmbedID, L.Linear]:
+        links = dict(self.namedlinks())
+        return links[self.end_names[0]], links[self.end_names[1]]
+
     def complete(self, recipe: Recipe, vocab: Vocabulary) -> "LanguageModel":
         """Note what the model is for. Links made without a size get theirs from a first step."""
         self.recipe, self.vocab = recipe, vocab
-        if not hasattr(self, "ends"):
+        if not hasattr(self, "end_names"):
             raise InputError(f"{type(self).__name__} must call set_ends(embedding, output layer)")
         if any(param.array is None for param in self.params()):
             self.forward_one_step(np.zeros(1, np.int32), None, self.make_initial_state(1), False)
         self.cleargrads()  # Chainer starts them as arrays of NaN
         return self
+
+    def place(self, gpu: int, mixed: bool) -> "LanguageModel":
+        """Move to the CPU (-1) or a GPU, and choose the precision of products."""
+        self.mixed = mixed
+        return self.to_device(device.select(gpu, mixed))
 
 
 def find_network(name: str, namespace: dict[str, Any]) -> type:

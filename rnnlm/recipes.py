@@ -22,6 +22,9 @@ class Recipe:
     patience: int = setting(0, rules.WHOLE, "stop after this many epochs without a best; 0: never")
     gradclip: float = setting(5, POSITIVE, "largest L2 norm of the gradient", "-c")
     dropout: float = setting(0.5, FRACTION, "share of activations dropped in training")
+    word_dropout: float = setting(0, FRACTION, "share of the embedding's words dropped in a window")
+    weight_dropout: float = setting(0, FRACTION, "the same for the weights of l1_h and l2_h")
+    sampled: int = setting(0, rules.WHOLE, "words in the softmax of a training window; 0: all")
     init_range: float = setting(0.1, POSITIVE, "weights start uniform within this of 0")
     optimizer: str = setting("sgd", one_of("sgd", "muon"), "sgd, or muon for Muon and Adam")
     lr: float = setting(1, POSITIVE, "learning rate at the start")
@@ -60,8 +63,10 @@ PRESETS = {
                      epoch=55, steady_epochs=14, decay=1.15),
     "rnn":    Recipe(network="rnn", unit=256, bproplen=10, dropout=0.1, init_range=0.3, lr=4,
                      gradclip=2, epoch=12, steady_epochs=4, schedule="linear", weight_decay=4e-6),
-    "quick":  Recipe(unit=384, dropout=0.3, epoch=9, steady_epochs=4, schedule="linear",
-                     weight_decay=4e-5, tied=True, unigram_bias=True),
+    "quick":  Recipe(unit=384, batchsize=64, bproplen=32, epoch=5, gradclip=16, dropout=0.22,
+                     word_dropout=0.06, weight_dropout=0.2, sampled=2000, optimizer="muon",
+                     steady_epochs=1.5, schedule="linear", weight_decay=0.0015, tied=True,
+                     unigram_bias=True),
 }
 # fmt: on
 

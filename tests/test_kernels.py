@@ -8,7 +8,7 @@ from helpers import TINY, train
 
 from rnnlm.compat import chainer
 
-OURS = {"step", "step_backward", "_exp_below", "add_squares", "descend", "_adam"}
+OURS = {"step", "step_backward", "_exp_below", "add_squares", "descend"}
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Muon's two rules, against the SVD and against Chainer's Adam."""
+"""Muon's two rules, against the SVD and against Chainer's RMSprop."""
 
 import numpy as np
 from hypothesis import given
@@ -21,16 +21,18 @@ def test_a_gradient_of_zero_gives_no_step():
     assert not muon.orthogonalize(np.zeros((8, 2), np.float32)).any()
 
 
-def test_the_adam_rule_is_chainers(monkeypatch):
+def test_the_row_rule_is_chainers_rmsprop_on_a_bias_and_pools_each_row(monkeypatch):
     monkeypatch.setattr(muon, "WARM_UP", 1)
-    ours, stock = (chainer.Parameter(np.ones((5, 3), np.float32)) for _ in range(2))
-    ours.update_rule = muon.AdamRule()
-    ours.update_rule.hyperparam.lr, ours.update_rule.hyperparam.weight_decay = 1, 0.02
-    stock.update_rule = chainer.optimizers.adam.AdamRule(
-        alpha=muon.ADAM_STEP, beta2=0.99, eps=1e-7, weight_decay_rate=0.01
-    )
-    for grad in np.random.default_rng(0).normal(size=(9, 5, 3)).astype(np.float32):
-        for param in (ours, stock):
-            param.grad = grad
+    bias, rows, stock = (chainer.Parameter(np.ones(s, np.float32)) for s in (5, (5, 2), 5))
+    for param in (bias, rows):
+        param.update_rule = muon.RowRule()
+        param.update_rule.hyperparam.lr, param.update_rule.hyperparam.weight_decay = 1, 0
+    stock.update_rule = chainer.optimizers.rmsprop.RMSpropRule(alpha=0.99, eps=1e-7)
+    unequal = np.array([1.4, 0.2], np.float32)  # with a mean square of 1
+    for t, grad in enumerate(np.random.default_rng(0).normal(size=(9, 5)).astype(np.float32), 1):
+        stock.update_rule.hyperparam.lr = muon.STEP * (1 - 0.99**t) ** 0.5
+        bias.grad, rows.grad, stock.grad = grad, grad[:, None] * unequal, grad
+        for param in (bias, rows, stock):
             param.update()
-    np.testing.assert_allclose(ours.array, stock.array, rtol=1e-5)
+    np.testing.assert_allclose(bias.array, stock.array, rtol=1e-5)
+    np.testing.assert_allclose(rows.array, 1 + (stock.array - 1)[:, None] * unequal, rtol=1e-5)

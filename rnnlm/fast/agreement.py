@@ -16,6 +16,7 @@ import numpy as np
 
 from ptb_data import say
 from rnnlm.compat import Array, F, State, Variable, chainer, to_cpu
+from rnnlm.fast.products import tf32
 from rnnlm.model import LanguageModel
 
 TOLERANCE = 1e-4  # of an array's largest value; float32 rounding gives about 1e-6
@@ -33,6 +34,9 @@ def choose_stride(model: LanguageModel, stepwise: bool = False, train: bool = Fa
             model.stepwise = bool(reason)
             if reason:
                 say(f"note: forward_window {reason}; going step by step")
+        if model.stepwise and model.mixed and model.xp is np:
+            say("note: going step by step is always in float32, so --mixed is ignored")
+            model.mixed = False
 
 
 def disagreement(model: LanguageModel, train: bool = True) -> str:
@@ -118,7 +122,7 @@ def observe(
             outputs.append(output)
         return state, F.stack(outputs) if t is None else sum(outputs)
 
-    with dropout_from_host(xp), _without_tf32(xp), _seeded(train), chainer.force_backprop_mode():
+    with dropout_from_host(xp), tf32(xp, False), _seeded(train), chainer.force_backprop_mode():
         state, loss = forward(ids[1:], train)
         model.cleargrads()
         loss.backward()
@@ -142,17 +146,6 @@ def dropout_from_host(xp: Any) -> Iterator[None]:
         yield
     finally:
         xp.random.rand = own
-
-
-@contextlib.contextmanager
-def _without_tf32(xp: Any) -> Iterator[None]:
-    """CUPY_TF32=1 rounds the factors of a product to three digits, which TOLERANCE would notice."""
-    with contextlib.ExitStack() as restore:
-        if xp is not np:
-            linalg = xp._core._routines_linalg
-            restore.callback(linalg.set_compute_type, "f", linalg.get_compute_type("f"))
-            linalg.set_compute_type("f", linalg.COMPUTE_TYPE_DEFAULT)
-        yield
 
 
 @contextlib.contextmanager

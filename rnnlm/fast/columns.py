@@ -6,6 +6,7 @@ import numpy as np
 
 from rnnlm.compat import Array, F, State, Variable, chainer, to_cpu
 from rnnlm.fast.agreement import choose_stride
+from rnnlm.fast.products import precision
 from rnnlm.fast.window import softmax_in_place
 from rnnlm.model import LanguageModel
 
@@ -70,7 +71,7 @@ def predict(
     model: LanguageModel, x: Array, state: State, rows: Array, t: Array
 ) -> tuple[State, Array]:
     """Read x, (T, B), and give ln P(t[n]) in row rows[n] of its T * B predictions."""
-    with chainer.no_backprop_mode():
+    with chainer.no_backprop_mode(), precision(model.xp, model.mixed):
         if model.stepwise:  # T is 1
             state, y = model.forward_one_step(x[0], None, state, train=False)
             return state, F.log_softmax(y).array[rows, t]

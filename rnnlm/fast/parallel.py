@@ -37,7 +37,7 @@ _limits: list[Any] = []  # one for each call of in_parts that is under way, in a
 
 
 @contextlib.contextmanager
-def _blas_on_one_thread() -> Iterator[None]:
+def blas_on_one_thread() -> Iterator[None]:
     """The limit holds for the whole process, so the first caller sets it and the last lifts it."""
     with _lock:
         _limits.append(_limits[0] if _limits else _blas.limit(limits=1))
@@ -64,7 +64,7 @@ def in_parts(xp: Any, work: Callable[[slice], Result], length: int, least: int) 
         return [work(slice(0, length))]
     n = count_parts(length, least)
     first, *rest = (slice(length * k // n, length * (k + 1) // n) for k in range(n))
-    with _blas_on_one_thread():
+    with blas_on_one_thread():
         others = [_pool(os.getpid()).submit(work, part) for part in rest]
         return [work(first), *(other.result() for other in others)]
 

@@ -8,6 +8,7 @@ from rnnlm.fast.columns import most_rows, predict, stream_log_probs
 from rnnlm.model import LanguageModel
 
 LONG_SENTENCE = 500  # tokens: one that is longer is read alone, as a stream
+FEW_SENTENCES = 3  # so are this few: a whole window reads most weights once, not once a word
 
 
 def sentence_log_probs(model: LanguageModel, sentences: list[np.ndarray]) -> list[np.ndarray]:
@@ -17,6 +18,8 @@ def sentence_log_probs(model: LanguageModel, sentences: list[np.ndarray]) -> lis
     short.sort(key=lambda k: sentences[k].tobytes())  # those that begin alike become neighbours
     found: dict[int, np.ndarray] = {}
     most = most_rows(model)
+    if len(short) <= FEW_SENTENCES:
+        short = []
     for first in range(0, len(short), most):
         batch = short[first : first + most]
         log_probs = _side_by_side(model, [sentences[k][1:] for k in batch])

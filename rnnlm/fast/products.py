@@ -1,21 +1,68 @@
 """Matrix products: large ones shared among threads, and many thin ones by the same matrix."""
 
-from collections.abc import Callable
+import contextlib
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from rnnlm.compat import Array
-from rnnlm.fast.parallel import array_module, in_parts
+from rnnlm.compat import Array, chainer
+from rnnlm.fast import onednn
+from rnnlm.fast.parallel import N_THREADS, array_module, in_parts
 
 THREAD_WORTHY = 2**21  # multiplications that repay handing work to a thread
 UNPACKED_LIMIT = 10**6  # multiplications up to which OpenBLAS (AVX-512) skips repacking
 CACHE_BYTES = 2**24  # of a matrix that stays in the shared cache from step to step
+MIXED_WORTHY = 64  # rows and columns of a matrix that repay rounding it to bfloat16
+
+chainer.global_config.mixed = False
+_packed: dict[tuple, Callable[..., Array]] = {}
+
+
+@contextlib.contextmanager
+def precision(xp: Any, mixed: bool) -> Iterator[None]:
+    """With `mixed`, this thread's products round their factors: to bfloat16, on a GPU to TF32."""
+    on_gpu = tf32(xp, True) if mixed else contextlib.nullcontext()
+    with chainer.using_config("mixed", mixed and xp is np), on_gpu:
+        yield
+
+
+@contextlib.contextmanager
+def tf32(xp: Any, on: bool) -> Iterator[None]:
+    """Whether a GPU rounds the factors of a product to three digits, whatever CUPY_TF32 says."""
+    if xp is np:
+        yield
+        return
+    linalg = xp._core._routines_linalg
+    before = linalg.get_compute_type("f")
+    linalg.set_compute_type("f", linalg.COMPUTE_TYPE_TF32 if on else linalg.COMPUTE_TYPE_DEFAULT)
+    try:
+        yield
+    finally:
+        linalg.set_compute_type("f", before)
+
+
+def in_bfloat16(matrix: Array, pack: bool) -> Callable[..., Array] | None:
+    """onednn.multiplier, if it is wanted. A read-only matrix, a loaded model's, is packed once."""
+    if not chainer.config.mixed or min(matrix.shape) < MIXED_WORTHY or matrix.dtype != np.float32:
+        return None
+    if matrix.flags.writeable:
+        return onednn.multiplier(matrix, N_THREADS, pack)
+    key = matrix.ctypes.data, matrix.shape, matrix.strides
+    if key not in _packed:
+        _packed[key] = onednn.multiplier(matrix, N_THREADS, True)
+        weakref.finalize(matrix if matrix.base is None else matrix.base, _packed.pop, key, None)
+    return _packed[key]
 
 
 def product(a: Array, b: Array, bias: Array | None = None) -> Array:
     """a @ b + bias. Each thread takes a share of the result's longer side."""
     if array_module(a) is not np:
         return a.dot(b) if bias is None else a.dot(b) + bias
+    worthy = len(a) > 1 or not b.flags.writeable  # one row is multiplied before b is rounded
+    if worthy and (times_b := in_bfloat16(b, pack=False)):
+        return times_b(a, bias, N_THREADS)
     out = np.empty((len(a), b.shape[1]), a.dtype)
     by_rows = out.shape[0] >= out.shape[1]
 
@@ -35,6 +82,8 @@ def repeated_product(matrix: Array, rows: int) -> Callable[[Array, int], Array]:
     With few rows BLAS spends more time repacking `matrix` than multiplying. So it is laid out
     once, as contiguous panels small enough to be multiplied as they are.
     """
+    if times_matrix := in_bfloat16(matrix, pack=True):
+        return lambda x, step: times_matrix(x, None, N_THREADS if rows == 1 else 1)
     n_in, n_out = matrix.shape
     depth = min(n_in, n_out)  # H: the matrix is (H, gates * H) or (gates * H, H)
     width = 64 if rows * depth * 64 <= UNPACKED_LIMIT else 32
@@ -42,7 +91,9 @@ def repeated_product(matrix: Array, rows: int) -> Callable[[Array, int], Array]:
         return lambda x, step: x @ matrix
 
     n_deep, n_wide = n_in // depth, -(-n_out // width)
-    panels = _aligned(n_in * n_wide * width, matrix.dtype).reshape(n_deep, n_wide, depth, width)
+    panels = onednn.aligned(n_in * n_wide * width, matrix.dtype).reshape(
+        n_deep, n_wide, depth, width
+    )
     panels[:, -1] = 0  # the last panel may not be full
 
     def lay_out(part: slice) -> None:
@@ -65,9 +116,3 @@ def repeated_product(matrix: Array, rows: int) -> Callable[[Array, int], Array]:
         return (out[0] if n_deep == 1 else out.sum(axis=0)).reshape(len(x), -1)[:, :n_out]
 
     return multiply
-
-
-def _aligned(size: int, dtype: np.dtype) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
-    spare = np.empty(size + 16, dtype)
-    return spare[-spare.ctypes.data % 64 // dtype.itemsize :][:size]

@@ -4,6 +4,7 @@ T is the steps of a window, B the batch size, H the units and K the size of the 
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,16 +20,32 @@ from rnnlm.fast.recurrence import Recurrence
 def dropouts(sites: int, ratio: float, like: Variable) -> list[Callable[[Variable], Variable]]:
     """A dropout function per site for arrays shaped `like`, (T, B, H).
 
-    The random numbers are drawn in the order in which T single steps would draw them.
+    The random numbers are drawn in the order in which T single steps would draw them, except
+    under --mixed, which has no single steps to agree with.
     """
     if ratio == 0:
         return [lambda h: h] * sites
     T, B, H = like.shape
     xp = array_module(like.array)
-    precision = {} if xp is np else {"dtype": np.float32}  # as in F.dropout
-    kept = xp.random.rand(T, sites, B, H, **precision) >= ratio
-    masks = like.dtype.type(1 / (1 - ratio)) * kept
+    if chainer.config.mixed:
+        masks = quick_mask(xp, (T, sites, B, H), ratio)
+    else:
+        precision = {} if xp is np else {"dtype": np.float32}  # as in F.dropout
+        kept = xp.random.rand(T, sites, B, H, **precision) >= ratio
+        masks = like.dtype.type(1 / (1 - ratio)) * kept
     return [functools.partial(Variable.__mul__, rhs=masks[:, k]) for k in range(sites)]
+
+
+def quick_mask(xp: Any, shape: tuple[int, ...], ratio: float) -> Array:
+    """A dropout mask from 16 random bits a number, where F.dropout takes 64."""
+    size = math.prod(shape)
+    bits = np.random.SFC64(np.random.randint(2**31)).random_raw(size // 4 + 1)
+    kept = xp.asarray(bits.view(np.uint16)[:size].reshape(shape)) >= int(ratio * 2**16)
+    return kept * np.float32(1 / (1 - ratio))
+
+
+def embed(link: L.EmbedID, x: Array) -> Variable:
+    return Embed(x).apply((link.W,))[0] if link.xp is np else link(x)
 
 
 def linear(link: L.Linear, x: Variable) -> Variable:
@@ -47,11 +64,42 @@ def sigmoid_rnn(x_in: Variable, link: L.Linear, s: Variable) -> tuple[Variable, 
 
 def output(link: L.Linear, h: Variable, t: Array | None) -> Variable:
     """The sum over steps of F.softmax_cross_entropy(link(h), t), or link(h) if `t` is None."""
-    return linear(link, h) if t is None else OutputLoss(t).apply((h, link.W, _bias(link)))[0]
+    if t is None:
+        return linear(link, h)
+    W, b = link.W, _bias(link)
+    if sample := getattr(link, "sample", None):  # see rnnlm/noise.py
+        words, offsets = sample
+        W, b, t = Embed(words).apply((W,))[0], b[words] + offsets, words.searchsorted(t)
+    return OutputLoss(t).apply((h, W, b))[0]
 
 
 def _bias(link: L.Linear) -> Variable | Array:
     return link.xp.zeros(len(link.W), link.W.dtype) if link.b is None else link.b
+
+
+class Embed(chainer.FunctionNode):
+    """W -> W[x]. The gradient is added to the rows of one that W already has, as when it is tied."""
+
+    def __init__(self, x: np.ndarray) -> None:
+        self.x = x
+
+    def forward(self, inputs: tuple[Array]) -> tuple[Array]:
+        return (inputs[0][self.x],)
+
+    def backward_accumulate(
+        self, _: object, grads: tuple[Variable], so_far: tuple
+    ) -> tuple[Variable]:
+        W = self.inputs[0]
+        gW = (
+            np.zeros(W.shape, W.dtype)
+            if so_far[0] is None
+            else np.require(so_far[0].array, None, "WO")
+        )
+        for word, row in zip(
+            self.x.ravel().tolist(), grads[0].array.reshape(self.x.size, -1), strict=True
+        ):
+            gW[word] += row
+        return (Variable(gW),)
 
 
 class Linear(chainer.FunctionNode):

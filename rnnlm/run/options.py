@@ -16,7 +16,8 @@ TEST_RECIPE = {"unit": 64, "epoch": 2}
 TEST_TOKENS = {"train": 20_000, "valid": 2_000, "test": 2_000}
 TEXT_SETTINGS = (*CUTTING, "max_vocab", "min_count")
 SIZES = ("network", "unit", "tied")
-REMEMBERED = ("preset", "data", "encoding", "init_from", "test", "stepwise", "gpu")  # by --resume
+# What --resume remembers besides the recipe
+REMEMBERED = ("preset", "data", "encoding", "init_from", "test", "stepwise", "gpu", "mixed")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Options:
     test: bool = setting(False, SWITCH, "a trial of seconds, which the next run overwrites")
     stepwise: bool = setting(False, SWITCH, "go by forward_one_step: the same run, but slow")
     gpu: int = setting(-1, Rule(int, "a whole number"), cli.GPU_HELP, "-g", "--device", "-d")
+    mixed: bool = setting(False, SWITCH, cli.MIXED_HELP)
 
     def remembered(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in REMEMBERED}
@@ -73,7 +75,7 @@ def choose(flags: dict[str, Any]) -> tuple[Options, Corpus]:
     changes = {name: given.pop(name) for name in RECIPE_FLAGS if name in given}
     if "network" in changes:
         changes["network"] = changes["network"].lower()
-    device.select(given.get("gpu", -1))  # a missing GPU is reported before the corpus is read
+    device.select(given.get("gpu", -1), given.get("mixed", False))  # fail before reading the text
     options, corpus = (_resumed if "resume" in given else _new)(given, changes)
     limits.check(options.recipe, corpus)
     return options, corpus

@@ -12,6 +12,7 @@ import numpy as np
 from ptb_data import Corpus, InputError, say
 from rnnlm import __version__, modelfile, saving
 from rnnlm.compat import Array, State, Variable, chainer
+from rnnlm.fast.products import precision
 from rnnlm.model import LanguageModel
 from rnnlm.run import checkpoint, folder, report, signals
 from rnnlm.run.options import Options
@@ -67,6 +68,7 @@ class Run(contextlib.AbstractContextManager["Run"]):
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(folder.claim(self.options).release)
             self.signals = cleanup.enter_context(signals.deferred())
+            cleanup.enter_context(precision(self.model.xp, self.model.mixed))
             cleanup.enter_context(warnings.catch_warnings())
             warnings.simplefilter("ignore", RuntimeWarning)  # overflow is told as divergence
             report.describe(self.options, self.corpus, self.model)

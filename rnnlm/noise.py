@@ -1,0 +1,53 @@
+"""What a recipe may do to the links for the length of one window. None of it is in the post.
+
+Word dropout (Gal and Ghahramani 2016) and weight dropout (Merity et al. 2017) work against learning
+by heart. A masked weight is a function of the true one, which so gets its gradient.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from rnnlm.compat import Array, chainer
+from rnnlm.fast.window import quick_mask
+from rnnlm.model import LanguageModel
+
+
+@contextlib.contextmanager
+def noisy_links(model: LanguageModel, frequencies: np.ndarray, targets: Array) -> Iterator[None]:
+    recipe, xp, (embedding, output) = model.recipe, model.xp, model.ends
+    with contextlib.ExitStack() as restore:
+
+        def replace(link: chainer.Link, name: str, value: object) -> None:
+            restore.callback(setattr, link, name, getattr(link, name, None))
+            setattr(link, name, value)
+
+        if recipe.word_dropout:  # whole rows: a dropped word is unreadable wherever it stands
+            mask = quick_mask(xp, (len(embedding.W), 1), recipe.word_dropout)
+            replace(embedding, "W", embedding.W * mask)
+        for link in model.children():
+            if recipe.weight_dropout and (link.name.endswith("_h") or link.name == "W"):
+                replace(link, "W", link.W * quick_mask(xp, link.W.shape, recipe.weight_dropout))
+        if 0 < recipe.sampled < len(frequencies) and xp is np:
+            replace(output, "sample", sample_words(frequencies, targets, recipe.sampled))
+        yield
+
+
+def sample_words(
+    frequencies: np.ndarray, targets: np.ndarray, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """About n words for a sampled softmax (Jean et al. 2015), and what to add to their scores.
+
+    The softmax divides by the sum of exp(score) over all K words, which is most of a window's work.
+    A sample estimates that sum if a word drawn with chance p counts 1 / p times, by a score that is
+    higher by -ln p. Every target is drawn. Other words are likelier to be if they are frequent.
+    """
+    n = max(n, len(np.unique(targets)) * 3 // 2)
+    weights = frequencies**0.75
+    tickets = np.random.rand(len(weights)) / weights  # the n lowest win (Duffield et al. 2007)
+    tickets[targets] = 0
+    bar = np.partition(tickets, n)[n] if n < len(tickets) else np.inf
+    words = np.flatnonzero(tickets < bar)
+    chances = np.where(tickets[words] == 0, 1, np.minimum(1, bar * weights[words]))
+    return words, -np.log(chances).astype(np.float32)
