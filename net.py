@@ -60,7 +60,7 @@ class RNNLM(LanguageModel):
         self, x_data: Array, y_data: Array | None, state: State, train: bool = True
     ) -> tuple[State, Variable]:
         """T calls of forward_one_step, a layer at a time. The loss is the sum of their losses."""
-        h0_all = window.embed(self.embed, x_data)  # (T, B) -> (T, B, H)
+        h0_all = self.embed(x_data)  # (T, B) -> (T, B, H)
         drop0, drop1, drop2 = window.dropouts(3, self.dropout if train else 0, like=h0_all)
         h1_in = window.linear(self.l1_x, drop0(h0_all))  # (T, B, 4H)
         h1_all, c1, h1 = window.lstm(h1_in, self.l1_h, state["c1"], state["h1"])
@@ -100,7 +100,7 @@ class SimpleRNN(LanguageModel):
     def forward_window(
         self, x_data: Array, y_data: Array | None, state: State, train: bool = True
     ) -> tuple[State, Variable]:
-        s_in = window.embed(self.U, x_data)  # (T, B, H)
+        s_in = self.U(x_data)  # (T, B, H)
         drop_in, drop_out = window.dropouts(2, self.dropout if train else 0, like=s_in)
         s_all, s = window.sigmoid_rnn(drop_in(s_in), self.W, state["s"])
         return {"s": s}, window.output(self.V, drop_out(s_all), y_data)

@@ -101,7 +101,7 @@ def show(job: str, times: Times, scale: float = 1, note: str = "") -> None:
 
 
 def write_texts(folder: Path) -> None:
-    """For `char`, PTB's training text. For `words`, 50,000 made-up words with Zipf's frequencies."""
+    """For `char`, PTB's training text. For `words`, 50,000 made-up words under Zipf's law."""
     (folder / "ptb.txt").write_text(ptb_text("train"))
     random, K = np.random.default_rng(0), 49_998
     chances = 1 / np.arange(1, K + 1)

@@ -44,7 +44,7 @@ def with_cache(model: LanguageModel, ids: np.ndarray, log_probs: np.ndarray) -> 
 
 
 def outputs(model: LanguageModel, ids: np.ndarray) -> Iterator[Array]:
-    """What the output layer is given after each word: the scores of a copy whose layer is x -> x."""
+    """The h that the output layer gets after each word: the scores of a copy where it is h -> h."""
     bare = model.copy("share")
     xp, (_, output) = model.xp, bare.ends
     output.W, output.b = chainer.Variable(xp.eye(output.W.shape[1], dtype=np.float32)), None

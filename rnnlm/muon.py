@@ -13,7 +13,7 @@ from rnnlm.fast.products import tf32
 
 STEP = 0.03  # at a rate of 1
 WARM_UP = 30  # updates over which the rate rises from 0
-# s -> a s + b s^3 + c s^5 for each (a, b, c) in turn takes any s from 0.003 to 1 to within 0.22 of 1.
+# s -> a s + b s^3 + c s^5 for each (a, b, c) in turn takes 0.003 ... 1 into 0.77 ... 1.23.
 # Each is the best fit on the range that the last one left (Amsel et al. 2025).
 POLYNOMIALS = [
     (7.299, -20.171, 14.454),
@@ -95,7 +95,7 @@ def orthogonalize(X: Array, size: float = 1) -> Array:
 
 
 class RowRule(chainer.UpdateRule):
-    """RMSprop with one running mean square for each row: for each word, or each number of a bias."""
+    """RMSprop with one running mean square a row: for each word, or each number of a bias."""
 
     def init_state(self, param: Variable) -> None:
         self.state["row_square"] = param.xp.zeros(len(param), param.dtype)

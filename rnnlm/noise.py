@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnlm.compat import Array, chainer
-from rnnlm.fast.window import quick_mask
+from rnnlm.compat import Array, Variable, chainer
+from rnnlm.fast.window import lookup, quick_mask
 from rnnlm.model import LanguageModel
 
 
@@ -20,12 +20,20 @@ def noisy_links(model: LanguageModel, frequencies: np.ndarray, targets: Array) -
     with contextlib.ExitStack() as restore:
 
         def replace(link: chainer.Link, name: str, value: object) -> None:
-            restore.callback(setattr, link, name, getattr(link, name, None))
+            if name in vars(link):
+                restore.callback(setattr, link, name, getattr(link, name))
+            else:
+                restore.callback(delattr, link, name)
             setattr(link, name, value)
 
         if recipe.word_dropout:  # whole rows: a dropped word is unreadable wherever it stands
             mask = quick_mask(xp, (len(embedding.W), 1), recipe.word_dropout)
-            replace(embedding, "W", embedding.W * mask)
+
+            def embed(x: Variable | Array) -> Variable:
+                ids = chainer.as_array(x)
+                return lookup(embedding.W, ids) * mask[ids]
+
+            replace(embedding, "forward", embed)
         for link in model.children():
             if recipe.weight_dropout and (link.name.endswith("_h") or link.name == "W"):
                 replace(link, "W", link.W * quick_mask(xp, link.W.shape, recipe.weight_dropout))

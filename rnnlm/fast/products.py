@@ -9,6 +9,7 @@ import numpy as np
 
 from rnnlm.compat import Array, chainer
 from rnnlm.fast import onednn
+from rnnlm.fast.onednn import aligned
 from rnnlm.fast.parallel import N_THREADS, array_module, in_parts
 
 THREAD_WORTHY = 2**21  # multiplications that repay handing work to a thread
@@ -91,9 +92,7 @@ def repeated_product(matrix: Array, rows: int) -> Callable[[Array, int], Array]:
         return lambda x, step: x @ matrix
 
     n_deep, n_wide = n_in // depth, -(-n_out // width)
-    panels = onednn.aligned(n_in * n_wide * width, matrix.dtype).reshape(
-        n_deep, n_wide, depth, width
-    )
+    panels = aligned(n_in * n_wide * width, matrix.dtype).reshape(n_deep, n_wide, depth, width)
     panels[:, -1] = 0  # the last panel may not be full
 
     def lay_out(part: slice) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnlm.compat import Array, L, Variable, chainer
+from rnnlm.compat import Array, F, L, Variable, chainer
 from rnnlm.fast import cells
 from rnnlm.fast.parallel import array_module, fused, in_blocks
 from rnnlm.fast.products import product
@@ -44,8 +44,9 @@ def quick_mask(xp: Any, shape: tuple[int, ...], ratio: float) -> Array:
     return kept * np.float32(1 / (1 - ratio))
 
 
-def embed(link: L.EmbedID, x: Array) -> Variable:
-    return Embed(x).apply((link.W,))[0] if link.xp is np else link(x)
+def lookup(W: Variable, ids: Array) -> Variable:
+    """F.embed_id(ids, W), without a second array of W's size for the gradient of a tied W."""
+    return Lookup(ids).apply((W,))[0] if W.xp is np else F.embed_id(ids, W)
 
 
 def linear(link: L.Linear, x: Variable) -> Variable:
@@ -69,7 +70,7 @@ def output(link: L.Linear, h: Variable, t: Array | None) -> Variable:
     W, b = link.W, _bias(link)
     if sample := getattr(link, "sample", None):  # see rnnlm/noise.py
         words, offsets = sample
-        W, b, t = Embed(words).apply((W,))[0], b[words] + offsets, words.searchsorted(t)
+        W, b, t = lookup(W, words), b[words] + offsets, words.searchsorted(t)
     return OutputLoss(t).apply((h, W, b))[0]
 
 
@@ -77,27 +78,19 @@ def _bias(link: L.Linear) -> Variable | Array:
     return link.xp.zeros(len(link.W), link.W.dtype) if link.b is None else link.b
 
 
-class Embed(chainer.FunctionNode):
-    """W -> W[x]. The gradient is added to the rows of one that W already has, as when it is tied."""
+class Lookup(chainer.FunctionNode):
+    """W -> W[ids]. The gradient is added to the rows of the one that W has so far."""
 
-    def __init__(self, x: np.ndarray) -> None:
-        self.x = x
+    def __init__(self, ids: np.ndarray) -> None:
+        self.ids = ids
 
     def forward(self, inputs: tuple[Array]) -> tuple[Array]:
-        return (inputs[0][self.x],)
+        return (inputs[0][self.ids],)
 
-    def backward_accumulate(
-        self, _: object, grads: tuple[Variable], so_far: tuple
-    ) -> tuple[Variable]:
-        W = self.inputs[0]
-        gW = (
-            np.zeros(W.shape, W.dtype)
-            if so_far[0] is None
-            else np.require(so_far[0].array, None, "WO")
-        )
-        for word, row in zip(
-            self.x.ravel().tolist(), grads[0].array.reshape(self.x.size, -1), strict=True
-        ):
+    def backward_accumulate(self, _: object, grads: tuple, so_far: tuple) -> tuple[Variable]:
+        W, rows = self.inputs[0], grads[0].array.reshape(self.ids.size, -1)
+        gW = np.zeros(W.shape, W.dtype) if so_far[0] is None else so_far[0].array
+        for word, row in zip(self.ids.ravel().tolist(), rows, strict=True):
             gW[word] += row
         return (Variable(gW),)
 

@@ -89,6 +89,7 @@ class Run(contextlib.AbstractContextManager["Run"]):
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.cleanup.close()
+        self.model.mixed = False  # from here on its weights may be edited, so none can stay packed
         if isinstance(error, Diverged):
             advice = "start again with a lower --lr"
             if self.saved_step:
