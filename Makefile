@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 
 # A second `make demo` resumes the finished run, so it only reports and writes again.
 demo: $(VENV)/installed
-	$(BIN)/python train_ptb.py $(if $(wildcard result-demo/model.npz),--resume result-demo,--preset small --epoch 1 --out result-demo)
+	$(BIN)/python train_ptb.py $(if $(wildcard result-demo/model.npz),--resume result-demo,--preset auto --epoch 2 --out result-demo)
 	$(BIN)/python gentxt.py --model result-demo
 
 test: $(VENV)/installed

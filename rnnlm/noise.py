@@ -1,7 +1,8 @@
 """What a recipe may do to the links for the length of one window. None of it is in the post.
 
 Word dropout (Gal and Ghahramani 2016) and weight dropout (Merity et al. 2017) work against learning
-by heart. A masked weight is a function of the true one, which so gets its gradient.
+by heart. A changed weight is a function of the true one, which so gets its gradient.
+docs/recipe.md says what each change gains.
 """
 
 import contextlib
@@ -37,6 +38,8 @@ def noisy_links(model: LanguageModel, frequencies: np.ndarray, targets: Array) -
         for link in model.children():
             if recipe.weight_dropout and (link.name.endswith("_h") or link.name == "W"):
                 replace(link, "W", link.W * quick_mask(xp, link.W.shape, recipe.weight_dropout))
+        if recipe.sharpen != 1:  # so the model is less sure of new text than of the text it learnt
+            replace(output, "W", output.W * recipe.sharpen)
         if 0 < recipe.sampled < len(frequencies) and xp is np:
             replace(output, "sample", sample_words(frequencies, targets, recipe.sampled))
         yield

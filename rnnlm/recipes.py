@@ -25,8 +25,9 @@ class Recipe:
     word_dropout: float = setting(0, FRACTION, "share of the embedding's words dropped in a window")
     weight_dropout: float = setting(0, FRACTION, "the same for the weights of l1_h and l2_h")
     sampled: int = setting(0, rules.WHOLE, "words in the softmax of a training window; 0: all")
+    sharpen: float = setting(1, POSITIVE, "factor on the output layer's weights, in training only")
     init_range: float = setting(0.1, POSITIVE, "weights start uniform within this of 0")
-    optimizer: str = setting("sgd", one_of("sgd", "muon"), "sgd, or muon for Muon and Adam")
+    optimizer: str = setting("sgd", one_of("sgd", "muon"), "sgd, or muon: Muon and RMSprop")
     lr: float = setting(1, POSITIVE, "learning rate at the start")
     steady_epochs: float = setting(6, rules.NOT_NEGATIVE, "epochs before the rate starts to fall")
     schedule: str = setting(
@@ -67,6 +68,10 @@ PRESETS = {
                      word_dropout=0.06, weight_dropout=0.2, sampled=2000, optimizer="muon",
                      steady_epochs=1.5, schedule="linear", weight_decay=0.0015, tied=True,
                      unigram_bias=True),
+    "strong": Recipe(unit=384, batchsize=128, bproplen=32, epoch=22, gradclip=16, dropout=0.35,
+                     word_dropout=0.1, weight_dropout=0.35, sampled=2000, sharpen=1.12,
+                     optimizer="muon", steady_epochs=4, schedule="linear", weight_decay=0.0015,
+                     tied=True, unigram_bias=True),
 }
 # fmt: on
 
@@ -77,22 +82,28 @@ def fitted(corpus: Corpus, changes: dict[str, Any]) -> Recipe:
     tokens_per_word = 4 if corpus.vocab.tokenizer.tokens == "char" else 1
     fitting_H = 16 * min(max(round((n_tokens / tokens_per_word) ** 0.25 / 2.2), 2), 24)
     H = changes.get("unit", fitting_H)
-    epoch_cost = n_tokens * 6 * H * (16 * H + K + 1500)  # 1500 stands for all but the products
+    batchsize = min(math.ceil(math.sqrt(n_tokens) / 16), 64)
+    sampled = max(1000, 32 * batchsize)
+    epoch_cost = n_tokens * 6 * H * (16 * H + min(K, sampled) + 2000)  # 2000: all but the products
     epoch = changes.get("epoch", min(max(round(OPERATIONS / epoch_cost), 3), 16))
-    rote_learning = epoch / 20 * H / fitting_H  # rereading invites it, as does a larger model
+    rote_learning = math.sqrt(epoch) / 10 * H / fitting_H  # rereading invites it, as does size
+    dropout = round(min(rote_learning, 0.5) / tokens_per_word, 2)
     return Recipe(
         unit=H,
-        batchsize=min(math.ceil(math.sqrt(n_tokens) / 16), 64),
+        batchsize=batchsize,
         bproplen=32,
         epoch=epoch,
         patience=3,
         gradclip=16,
-        dropout=round(min(rote_learning, 0.5) / tokens_per_word, 2),
+        dropout=dropout,
+        word_dropout=round(dropout / 4, 2) if tokens_per_word == 1 else 0,
+        weight_dropout=dropout,
+        sampled=sampled,
         init_range=float(f"{2 / math.sqrt(H):.2g}"),
         optimizer="muon",
         steady_epochs=epoch / 4,
         schedule="linear",
-        weight_decay=0.002,
+        weight_decay=0.0015,
         tied=changes.get("network") != "rnn",  # whose states, all positive, are unlike embeddings
         unigram_bias=True,
     )

@@ -126,6 +126,14 @@ def test_tf32_does_not_send_training_step_by_step(real_gpu, cupy, request):
     assert linalg.get_compute_type("f") == linalg.COMPUTE_TYPE_TF32
 
 
+def test_mixed_means_tf32_while_it_trains(real_gpu, cupy, short_text, tmp_path, monkeypatch):
+    linalg, kinds = cupy._core._routines_linalg, set()
+    own = linalg.get_compute_type("f")
+    after_each_window(monkeypatch, lambda *_: kinds.add(linalg.get_compute_type("f")))
+    train(*TINY, "-e", 1, "--data", short_text, "--out", tmp_path, "--gpu", real_gpu, "--mixed")
+    assert kinds == {linalg.COMPUTE_TYPE_TF32} and linalg.get_compute_type("f") == own
+
+
 def test_a_numpy_array_in_the_device_code_is_caught(real_gpu, monkeypatch):
     """Device memory is host memory on the emulator, but CuPy must still tell the two apart."""
     monkeypatch.setattr(window, "product", lambda a, b, bias=0: a @ b + np.zeros(b.shape[1], "f"))

@@ -22,6 +22,7 @@ from helpers import (
 )
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose
 
 import gentxt
@@ -37,10 +38,30 @@ WIDE = *TINY, *CALM, "-u", 64, "--init-range", 0.2, "-e", 2  # narrower matrices
 
 @pytest.fixture(scope="module")
 def bfloat16():
-    try:
-        onednn.library()
-    except InputError as error:
-        pytest.skip(str(error))
+    """On a processor without it, NumPy does the rounding and oneDNN all the rest in float32."""
+
+    def rounding(form, pack, copying=onednn._rounding):
+        def round_and_copy(array):
+            span = sum((n - 1) * stride for n, stride in zip(*form, strict=True)) // 4 + 1
+            alike = as_strided(np.empty(span, np.float32), *form)
+            alike[...] = rounded(array)
+            return copy(alike)
+
+        copy = copying(form, pack)
+        return round_and_copy
+
+    with pytest.MonkeyPatch.context() as patch:
+        try:
+            onednn.library()
+        except InputError as error:
+            if "AVX512" not in str(error):
+                pytest.skip(str(error))
+            patch.setattr(onednn, "AVX512_BF16", 0)
+            patch.setattr(onednn, "BFLOAT16", onednn.FLOAT32)
+            patch.setattr(onednn, "_rounding", rounding)
+        yield
+    onednn.library.cache_clear()
+    onednn._kept.cache_clear()
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from rnnlm.compat import chainer
 from rnnlm.fast.agreement import observe
 from rnnlm.fast.window import quick_mask
 
-NOISE = "--word-dropout", 0.1, "--weight-dropout", 0.2, "--sampled", 50, "--tied"
+NOISE = "--word-dropout", 0.1, "--weight-dropout", 0.2, "--sampled", 50, "--sharpen", 1.1
 
 
 def zipf(K):
@@ -79,9 +79,25 @@ def test_the_true_weights_come_back_and_dropped_ones_get_no_gradient(network, re
     np.testing.assert_equal(model[recurrent].W.grad == 0, dropped)
 
 
+@pytest.mark.parametrize("tied", [False, True])
+def test_scores_are_sharper_in_training_only(tied):
+    model = untrained(net.RNNLM, 30, 8, 0, tied)
+    model.recipe = dataclasses.replace(model.recipe, sharpen=2)
+    words = np.arange(12).reshape(4, 3)
+
+    def above_bias():
+        _, y = model.forward_window(words, None, model.make_initial_state(3))
+        return y.array - model.l3.b.array
+
+    with noise.noisy_links(model, zipf(30), words):
+        in_training = above_bias()
+    assert np.abs(in_training).max() > 1e-3
+    assert_allclose(in_training, 2 * above_bias(), atol=1e-6)
+
+
 @pytest.mark.parametrize("optimizer", ["sgd", "muon"])
 def test_both_strides_and_a_resumed_run_draw_the_same(optimizer, excerpt, tmp_path, monkeypatch):
-    flags = *TINY, *CALM, *NOISE, "--optimizer", optimizer, "-e", 1, "--data", excerpt
+    flags = *TINY, *CALM, *NOISE, "--tied", "--optimizer", optimizer, "-e", 1, "--data", excerpt
     train(*flags, "--out", tmp_path / "window")
     train(*flags, "--out", tmp_path / "steps", "--stepwise", "--sampled", 0)
     train(*flags, "--out", tmp_path / "full", "--sampled", 0)

@@ -20,9 +20,8 @@ SCRIPTS = ("net.py", "train_ptb.py", "gentxt.py", "score_text.py")
 DECIMAL = r"\d+\.\d+"
 
 
-SET_UP = blocks("sh", TUTORIAL)[0].split("toy --out")[
-    0
-]  # writes toy.txt, and defines the command `toy`
+# Writes toy.txt, and defines the command `toy`
+SET_UP = blocks("sh", TUTORIAL)[0].split("toy --out")[0]
 EXERCISES = re.findall(r"Run `(toy [^`]*)`\.\n\n```diff\n(.*?)^```", TUTORIAL, re.DOTALL | re.M)
 ANSWERS = re.findall(r"^\d\. Validation perplexities (.*?)\. ", TUTORIAL, re.MULTILINE)
 SCORE = "\ntail -n 11 toy.txt | python score_text.py --model result-edit --stream"  # the test part
@@ -95,7 +94,7 @@ def test_the_commands_for_the_quick_model(toy):
 @pytest.mark.parametrize("quote", blocks("python", TUTORIAL), ids=lambda quote: quote[:20])
 def test_quoted_code_is_the_source(quote):
     source = (ROOT / "net.py").read_text() + (ROOT / "train_ptb.py").read_text()
-    assert any("\n" + textwrap.indent(quote, " " * depth) in source for depth in (4, 8, 12))
+    assert any("\n" + textwrap.indent(quote, " " * depth) in source for depth in (4, 8, 12, 16))
 
 
 @pytest.mark.parametrize("number", range(1, len(blocks("diff", TUTORIAL)) + 1))
