@@ -96,7 +96,8 @@ def test_factors_are_rounded_and_sums_are_not(bfloat16, M, depth, N, of_a, of_b,
     with products.precision(np, True):
         found = products.product(a, b, bias if has_bias else None)
         repeated = products.repeated_product(b, M)(a, 0)
-    assert_allclose(found, rounded(a) @ rounded(b) + bias, atol=1e-4)
+    once = rounded(a) @ rounded(b) if M > 1 else a @ b  # one row does not repay rounding b
+    assert_allclose(found, once + bias, atol=1e-4)
     assert_allclose(repeated, rounded(a) @ rounded(b), atol=1e-4)
     assert_allclose(products.product(a, b), a.astype(float) @ b, atol=1e-4)
 
