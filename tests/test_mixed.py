@@ -29,9 +29,10 @@ import gentxt
 import net
 import score_text
 import train_ptb
-from ptb_data import InputError
-from rnnlm.fast import onednn, products
+from ptb_data import InputError, load_corpus
+from rnnlm.fast import columns, onednn, products
 from rnnlm.fast.agreement import observe
+from rnnlm.recipes import Recipe
 
 WIDE = *TINY, *CALM, "-u", 64, "--init-range", 0.2, "-e", 2  # narrower matrices stay in float32
 
@@ -132,6 +133,17 @@ def test_scores_move_by_under_a_thousandth(flags, run, text_file, capsys):
         rows = capsys.readouterr().out.splitlines()[1:]
         totals.append(sum(float(row.split()[0]) for row in rows))
     assert totals[1] == pytest.approx(totals[0], rel=1e-3) and totals[1] != totals[0]
+
+
+def test_rounding_does_not_make_a_stream_be_read_in_order(bfloat16, text_file, monkeypatch):
+    corpus, reads, read = load_corpus(text_file), [], columns._read
+    model = net.new_model(Recipe(unit=256, init_range=0.15), corpus, mixed=True)
+    ids = np.random.RandomState(0).randint(len(corpus.vocab), size=4000).astype(np.int32)
+    monkeypatch.setattr(columns, "_read", lambda *a: reads.append(1) or read(*a))
+    found = columns.stream_log_probs(model, ids)
+    assert len(reads) < 2 * columns.LEGS
+    _, expected = read(model, ids[:, None], model.make_initial_state(1))
+    assert found.mean() == pytest.approx(expected.mean(), rel=1e-4)
 
 
 def test_a_loaded_model_is_packed_once_and_cannot_go_stale(run, monkeypatch):

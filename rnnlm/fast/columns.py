@@ -13,6 +13,7 @@ from rnnlm.model import LanguageModel
 MOST_FLOATS = 2**24  # in y, (T, B, K), or in the gates, at a time
 COLUMNS, LEGS, LEAST_COLUMN = 20, 32, 512  # see stream_log_probs
 SAME_STATE = 1e-4  # on PTB this moves the perplexity by under 1e-7 of itself
+SAME_STATE_MIXED = 1e-2  # rounding to bfloat16 alone keeps two readers further apart than 1e-4
 
 
 def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
@@ -34,6 +35,7 @@ def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
     zero = {name: to_cpu(row.array) for name, row in model.make_initial_state(1).items()}
     before = {name: np.repeat(row, n_legs + 1, axis=0) for name, row in zero.items()}
     stale = np.ones(n_legs + 1, bool)  # this leg has not been read from its state in `before`
+    near = SAME_STATE_MIXED if model.mixed else SAME_STATE
 
     for turn in itertools.count():
         legs = np.flatnonzero(stale[:-1])
@@ -49,7 +51,7 @@ def stream_log_probs(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
         log_probs[legs], stale[legs] = found.T, False
         for name, rows in before.items():
             after = to_cpu(state[name].array)
-            same = np.isclose(after, rows[legs + 1], SAME_STATE, SAME_STATE, equal_nan=True)
+            same = np.isclose(after, rows[legs + 1], near, near, equal_nan=True)
             stale[legs + 1] |= ~same.all(axis=1)
             rows[legs + 1] = after
     return log_probs.ravel()[:n]
