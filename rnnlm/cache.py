@@ -15,9 +15,9 @@ from rnnlm.fast.products import precision, product
 from rnnlm.model import LanguageModel
 
 SIZE = 2000  # words
-SHARPNESS = 9.0  # of the vote
-HALF_AGE = 100  # words after which a vote counts half
-SHARE = 0.15  # of the probability
+SHARPNESS = 10.0  # of the vote
+HALF_AGE = 150  # words after which a vote counts half
+SHARE = 0.12  # of the probability
 STRETCH = 500  # words read at a time
 
 

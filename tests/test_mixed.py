@@ -191,8 +191,7 @@ def test_a_missing_library_is_named_before_anything_is_written(trained, tmp_path
         raise OSError("no such file")
 
     monkeypatch.setattr(onednn, "library", onednn.library.__wrapped__)
-    monkeypatch.setattr(onednn.ctypes, "CDLL", missing)
-    monkeypatch.setattr("rnnlm.cli.keep_freed_memory", lambda: None)
+    monkeypatch.setattr(onednn.ctypes, "PyDLL", missing)
     assert "pip install onednn" in refusal(train_ptb, "--mixed", "--out", tmp_path / "out")
     assert "pip install onednn" in refusal(score_text, "--mixed", "-m", trained)
     assert not (tmp_path / "out").exists()

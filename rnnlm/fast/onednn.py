@@ -35,7 +35,9 @@ def library() -> Any:
     own = [f.locate() for wheel in wheels for f in wheel.files or () if f.name == "libdnnl.so.3"]
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # its idle threads soon leave the cores to ours
     try:
-        dnnl = ctypes.CDLL(str(own[0]) if own else "libdnnl.so.3")
+        # A call through PyDLL keeps the interpreter's lock: most end sooner than a hand-over.
+        dnnl = ctypes.PyDLL(path := str(own[0]) if own else "libdnnl.so.3")
+        dnnl.dnnl_primitive_execute = ctypes.CDLL(path).dnnl_primitive_execute
         dnnl.omp_set_num_threads.restype = None
     except (OSError, AttributeError) as error:
         cure = f"on x86-64 Linux, pip install onednn-cpu-gomp; or else {WITHOUT}"

@@ -35,7 +35,8 @@ class Recurrence(chainer.FunctionNode):
             view[:] = value
         shift = 1 - self.scale
 
-        self.least = max(LEAST_ROWS, THREAD_WORTHY // self.W.size)
+        worthy = THREAD_WORTHY * (2 if chainer.config.mixed else 1)  # bfloat16 is twice as fast
+        self.least = max(LEAST_ROWS, worthy // self.W.size)
         self.rows = -(-B // count_parts(B, self.least))
         times_W = repeated_product(self.W.T, self.rows)
 
