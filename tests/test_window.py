@@ -119,3 +119,10 @@ def test_dropout_has_its_rate_and_scale(gpu):
     assert np.unique(to_cpu(first)).tolist() == [0, 1.25]
     assert float((first == 0).mean()) == pytest.approx(0.2, abs=0.01)
     assert float((first * second).mean()) == pytest.approx(1, abs=0.01)  # independent
+
+
+@given(st.integers(1, 60), sizes, st.integers(1, 700))
+def test_few_rows_times_a_transposed_matrix(rows, depth, width):
+    random = np.random.default_rng(width)
+    x, W, b = (random.standard_normal(s) for s in [(rows, depth), (width, depth), width])
+    assert_allclose(products.product(x, W.T, b), x @ W.T + b, atol=1e-12)

@@ -14,6 +14,7 @@ from rnnlm.fast.parallel import N_THREADS, array_module, in_parts
 
 THREAD_WORTHY = 2**21  # multiplications that repay handing work to a thread
 UNPACKED_LIMIT = 10**6  # multiplications up to which OpenBLAS (AVX-512) skips repacking
+UNPACKED_RESULT, FEW_ROWS = 1200, 48  # by a transposed matrix, the result must be this small too
 CACHE_BYTES = 2**24  # of a matrix that stays in the shared cache from step to step
 MIXED_WORTHY = 64  # rows and columns of a matrix that repay rounding it to bfloat16
 
@@ -66,15 +67,30 @@ def product(a: Array, b: Array, bias: Array | None = None) -> Array:
         return times_b(a, bias, N_THREADS)
     out = np.empty((len(a), b.shape[1]), a.dtype)
     by_rows = out.shape[0] >= out.shape[1]
+    matmul = _in_strips if 1 < len(a) <= FEW_ROWS and b.flags.f_contiguous else np.matmul
 
     def multiply(part: slice) -> None:
         rows, columns = (part, slice(None)) if by_rows else (slice(None), part)
-        share = np.matmul(a[rows], b[:, columns], out=out[rows, columns])
+        share = out[rows, columns]
+        matmul(a[rows], b[:, columns], share)
         if bias is not None:
             share += bias[columns]
 
     in_parts(np, multiply, max(out.shape), THREAD_WORTHY // (b if by_rows else a).size)
     return out
+
+
+def _in_strips(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """out = a @ b for few rows, as a sentence has: repacking b would take longer than the sums."""
+    width = UNPACKED_RESULT // len(a)
+    n = b.shape[1] // width
+    end = n * width
+
+    def strips(matrix: np.ndarray) -> np.ndarray:  # a view, (n, rows, width)
+        return matrix[:, :end].reshape(len(matrix), n, width).transpose(1, 0, 2)
+
+    np.matmul(a, strips(b), strips(out))
+    np.matmul(a, b[:, end:], out[:, end:])
 
 
 def repeated_product(matrix: Array, rows: int) -> Callable[[Array, int], Array]:
