@@ -44,7 +44,10 @@ def with_cache(model: LanguageModel, ids: np.ndarray, log_probs: np.ndarray) -> 
 
 
 def outputs(model: LanguageModel, ids: np.ndarray) -> Iterator[Array]:
-    """The h that the output layer gets after each word: the scores of a copy where it is h -> h."""
+    """The h that the output layer gets after each word.
+
+    A network returns only scores. So this reads with a copy whose output matrix is the identity.
+    """
     bare = model.copy("share")
     xp, (_, output) = model.xp, bare.ends
     output.W, output.b = chainer.Variable(xp.eye(output.W.shape[1], dtype=np.float32)), None

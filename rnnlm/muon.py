@@ -86,7 +86,8 @@ def orthogonalize(X: Array, size: float = 1) -> Array:
     A = X.T @ X
     top = xp.sqrt((A * A).sum()) + 1e-20  # at least the largest singular value, squared
     A /= top
-    identity, factors = xp.eye(len(A), dtype=A.dtype), []
+    identity = xp.eye(len(A), dtype=A.dtype)
+    factors: list[Array] = []
     for a, b, c in POLYNOMIALS:
         if factors:
             A = factors[-1] @ A @ factors[-1]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnlm.compat import Array, Variable, chainer
+from rnnlm.compat import Array, L, Variable, chainer
 from rnnlm.fast.window import lookup, quick_mask
 from rnnlm.model import LanguageModel
 
@@ -36,11 +36,13 @@ def noisy_links(model: LanguageModel, frequencies: np.ndarray, targets: Array) -
 
             replace(embedding, "forward", embed)
         for link in model.children():
-            if recipe.weight_dropout and (link.name.endswith("_h") or link.name == "W"):
+            recurrent = isinstance(link, L.Linear) and (link.name[-2:] == "_h" or link.name == "W")
+            if recipe.weight_dropout and recurrent:
                 replace(link, "W", link.W * quick_mask(xp, link.W.shape, recipe.weight_dropout))
-        if recipe.sharpen != 1:  # so the model is less sure of new text than of the text it learnt
+        if recipe.sharpen != 1:  # undone after the window, which leaves new text softer scores
             replace(output, "W", output.W * recipe.sharpen)
-        if 0 < recipe.sampled < len(frequencies) and xp is np:
+        if 0 < recipe.sampled < len(frequencies) and xp is np and not model.stepwise:
+            # window.output finds these words on the link, and scores only them
             replace(output, "sample", sample_words(frequencies, targets, recipe.sampled))
         yield
 

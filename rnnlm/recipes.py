@@ -23,7 +23,7 @@ class Recipe:
     gradclip: float = setting(5, POSITIVE, "largest L2 norm of the gradient", "-c")
     dropout: float = setting(0.5, FRACTION, "share of activations dropped in training")
     word_dropout: float = setting(0, FRACTION, "share of the embedding's words dropped in a window")
-    weight_dropout: float = setting(0, FRACTION, "the same for the weights of l1_h and l2_h")
+    weight_dropout: float = setting(0, FRACTION, "the same for the recurrent weights")
     sampled: int = setting(0, rules.WHOLE, "words in the softmax of a training window; 0: all")
     sharpen: float = setting(1, POSITIVE, "factor on the output layer's weights, in training only")
     init_range: float = setting(0.1, POSITIVE, "weights start uniform within this of 0")
@@ -82,9 +82,10 @@ def fitted(corpus: Corpus, changes: dict[str, Any]) -> Recipe:
     tokens_per_word = 4 if corpus.vocab.tokenizer.tokens == "char" else 1
     fitting_H = 16 * min(max(round((n_tokens / tokens_per_word) ** 0.25 / 2.2), 2), 24)
     H = changes.get("unit", fitting_H)
-    batchsize = min(math.ceil(math.sqrt(n_tokens) / 16), 64)
-    sampled = max(1000, 32 * batchsize)
-    epoch_cost = n_tokens * 6 * H * (16 * H + min(K, sampled) + 2000)  # 2000: all but the products
+    batchsize = changes.get("batchsize", min(math.ceil(math.sqrt(n_tokens) / 16), 64))
+    sampled = max(1000, changes.get("bproplen", 32) * batchsize)
+    # A token costs 6 operations a weight. The layers have 16 H^2, and 2000 stands for other work.
+    epoch_cost = n_tokens * 6 * H * (16 * H + min(K, sampled) + 2000)
     epoch = changes.get("epoch", min(max(round(OPERATIONS / epoch_cost), 3), 16))
     rote_learning = math.sqrt(epoch) / 10 * H / fitting_H  # rereading invites it, as does size
     dropout = round(min(rote_learning, 0.5) / tokens_per_word, 2)

@@ -12,9 +12,10 @@ from numpy.testing import assert_allclose
 
 import net
 from rnnlm import noise
-from rnnlm.compat import chainer
+from rnnlm.compat import L, chainer
 from rnnlm.fast.agreement import observe
 from rnnlm.fast.window import quick_mask
+from rnnlm.recipes import Recipe
 
 NOISE = "--word-dropout", 0.1, "--weight-dropout", 0.2, "--sampled", 50, "--sharpen", 1.1
 
@@ -95,11 +96,20 @@ def test_scores_are_sharper_in_training_only(tied):
     assert_allclose(in_training, 2 * above_bias(), atol=1e-6)
 
 
+def test_weight_dropout_leaves_a_link_that_is_not_linear():
+    model = net.RNNLM(30, 8)
+    model.recipe = Recipe(weight_dropout=0.5)
+    with model.init_scope():
+        model.norm_h = L.LayerNormalization(8)
+    with noise.noisy_links(model, zipf(30), np.zeros((2, 2), np.int32)):
+        assert (model.l1_h.W.array == 0).any() and model.norm_h.gamma.array.all()
+
+
 @pytest.mark.parametrize("optimizer", ["sgd", "muon"])
 def test_both_strides_and_a_resumed_run_draw_the_same(optimizer, excerpt, tmp_path, monkeypatch):
     flags = *TINY, *CALM, *NOISE, "--tied", "--optimizer", optimizer, "-e", 1, "--data", excerpt
     train(*flags, "--out", tmp_path / "window")
-    train(*flags, "--out", tmp_path / "steps", "--stepwise", "--sampled", 0)
+    train(*flags, "--out", tmp_path / "steps", "--stepwise")
     train(*flags, "--out", tmp_path / "full", "--sampled", 0)
     window, steps, full = (
         numbers(tmp_path / name)[-1]["test_perplexity"] for name in ("window", "steps", "full")

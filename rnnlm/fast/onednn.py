@@ -36,7 +36,7 @@ def library() -> Any:
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # its idle threads soon leave the cores to ours
     try:
         # A call through PyDLL keeps the interpreter's lock: most end sooner than a hand-over.
-        dnnl = ctypes.PyDLL(path := str(own[0]) if own else "libdnnl.so.3")
+        dnnl: Any = ctypes.PyDLL(path := str(own[0]) if own else "libdnnl.so.3")
         dnnl.dnnl_primitive_execute = ctypes.CDLL(path).dnnl_primitive_execute
         dnnl.omp_set_num_threads.restype = None
     except (OSError, AttributeError) as error:
@@ -109,8 +109,13 @@ def _describe(dtype: int, shape: tuple[int, ...], strides: Any = None) -> c_void
 def _describe_rounded(form: Form, pack: bool) -> c_void_p:
     """A matrix in bfloat16: packed as oneDNN likes, or else by rows or by columns as it is."""
     shape, strides = form
-    if not pack:
-        return _describe(BFLOAT16, shape, (4, 4 * shape[0]) if strides[0] < strides[1] else None)
+    if pack:
+        return _describe_packed(shape)
+    return _describe(BFLOAT16, shape, (4, 4 * shape[0]) if strides[0] < strides[1] else None)
+
+
+@functools.cache  # oneDNN's choice may depend on the number of threads, so it is asked only once
+def _describe_packed(shape: tuple[int, ...]) -> c_void_p:
     b = _new("memory_desc", "memory_desc_create_with_tag", 2, Pair(*shape), BFLOAT16, ANY_LAYOUT)
     a, result = _describe(BFLOAT16, (512, shape[0])), _describe(FLOAT32, (512, shape[1]))
     return _query(_operation("matmul", _engine(), a, b, None, result), QUERY_WEIGHTS)
@@ -135,7 +140,8 @@ def _primitive(operation: c_void_p, roles: dict[int, c_void_p]) -> Callable[...,
     primitive = _new("primitive", "primitive_create", operation)
     stream = _new("stream", "stream_create", _engine(), IN_ORDER)
     memories = [_new("memory", "memory_create", d, _engine(), None) for d in roles.values()]
-    table = (Pair * len(roles))(*zip(roles, (memory.value for memory in memories), strict=True))
+    pairs = zip(roles, memories, strict=True)
+    table = (Pair * len(roles))(*(Pair(role, memory.value) for role, memory in pairs))
 
     def run(result: np.ndarray, *inputs: np.ndarray) -> np.ndarray:
         for memory, array in zip(memories, (*inputs, result, scratch), strict=True):

@@ -35,7 +35,7 @@ class Options:
     resume: Path | None = setting(None, PATH, "continue the run in this folder", "-r")
     init_from: Path | None = setting(None, PATH, "start a new run from this trained model")
     test: bool = setting(False, SWITCH, "a trial of seconds, which the next run overwrites")
-    stepwise: bool = setting(False, SWITCH, "go by forward_one_step: the same run, but slow")
+    stepwise: bool = setting(False, SWITCH, "go by forward_one_step: slow, and never sampled")
     gpu: int = setting(-1, Rule(int, "a whole number"), cli.GPU_HELP, "-g", "--device", "-d")
     mixed: bool = setting(False, SWITCH, cli.MIXED_HELP)
 
