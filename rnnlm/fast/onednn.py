@@ -141,7 +141,7 @@ def _primitive(operation: c_void_p, roles: dict[int, c_void_p]) -> Callable[...,
     stream = _new("stream", "stream_create", _engine(), IN_ORDER)
     memories = [_new("memory", "memory_create", d, _engine(), None) for d in roles.values()]
     pairs = zip(roles, memories, strict=True)
-    table = (Pair * len(roles))(*(Pair(role, memory.value) for role, memory in pairs))
+    table = (Pair * len(roles))(*(Pair(role, memory.value or 0) for role, memory in pairs))
 
     def run(result: np.ndarray, *inputs: np.ndarray) -> np.ndarray:
         for memory, array in zip(memories, (*inputs, result, scratch), strict=True):
