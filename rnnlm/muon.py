@@ -106,7 +106,7 @@ class RowRule(chainer.UpdateRule):
         xp, step = param.xp, rate * STEP * math.sqrt(1 - 0.99**self.t)  # the mean starts at 0
 
         def descend(weights: Array, grad: Array, square: Array) -> None:
-            square += 0.01 * (xp.einsum("ij,ij->i", grad, grad) / grad.shape[1] - square)
+            square += 0.01 * ((grad * grad).mean(axis=1) - square)
             if param.ndim == 2:
                 weights *= 1 - decay
             weights -= grad * (step / (xp.sqrt(square) + 1e-7))[:, None]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnlm.compat import Array, L, Variable, chainer
+from rnnlm.compat import Array, L, Variable, chainer, to_cpu
 from rnnlm.fast.window import lookup, quick_mask
 from rnnlm.model import LanguageModel
 
@@ -41,9 +41,10 @@ def noisy_links(model: LanguageModel, frequencies: np.ndarray, targets: Array) -
                 replace(link, "W", link.W * quick_mask(xp, link.W.shape, recipe.weight_dropout))
         if recipe.sharpen != 1:  # undone after the window, which leaves new text softer scores
             replace(output, "W", output.W * recipe.sharpen)
-        if 0 < recipe.sampled < len(frequencies) and xp is np and not model.stepwise:
+        if 0 < recipe.sampled < len(frequencies) and not model.stepwise:
+            sample = sample_words(frequencies, to_cpu(targets), recipe.sampled)
             # window.output finds these words on the link, and scores only them
-            replace(output, "sample", sample_words(frequencies, targets, recipe.sampled))
+            replace(output, "sample", [xp.asarray(array) for array in sample])
         yield
 
 
@@ -61,6 +62,6 @@ def sample_words(
     tickets = np.random.rand(len(weights)) / weights  # the n lowest win (Duffield et al. 2007)
     tickets[targets] = 0
     bar = np.partition(tickets, n)[n] if n < len(tickets) else np.inf
-    words = np.flatnonzero(tickets < bar)
+    words = np.flatnonzero(tickets < bar).astype(np.int32)
     chances = np.where(tickets[words] == 0, 1, np.minimum(1, bar * weights[words]))
     return words, -np.log(chances).astype(np.float32)

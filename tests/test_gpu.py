@@ -12,7 +12,7 @@ import gentxt
 import net
 import score_text
 import train_ptb
-from rnnlm import device
+from rnnlm import device, noise
 from rnnlm.compat import chainer
 from rnnlm.fast import window
 from rnnlm.fast.agreement import disagreement, dropout_from_host
@@ -59,6 +59,20 @@ def assert_alike(out, other):
 def test_each_preset_trains_as_on_the_cpu(preset, train_on_both, short_text):
     sizes = "-u", 12, "-b", 4, "-e", 2
     train_on_both("--preset", preset, *sizes, *CALM, "--seed", 1, "--data", short_text)
+
+
+def test_a_sampled_softmax_trains_as_on_the_cpu(train_on_both, short_text, monkeypatch):
+    shares, sample_words = [], noise.sample_words
+
+    def spy(frequencies, targets, n):
+        sample = sample_words(frequencies, targets, n)
+        shares.append(len(sample[0]) / len(frequencies))
+        return sample
+
+    monkeypatch.setattr(noise, "sample_words", spy)
+    sizes = "-u", 12, "-b", 2, "-l", 4, "-e", 1, "--sampled", 8
+    train_on_both("--preset", "quick", *sizes, *CALM, "--seed", 1, "--data", short_text)
+    assert 0 < max(shares) < 1
 
 
 def test_init_from_trains_as_on_the_cpu(train_on_both, trained, tmp_path):
