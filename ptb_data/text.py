@@ -96,6 +96,7 @@ def _tagger() -> Any:
         import fugashi
         import unidic_lite
     except ImportError:
-        raise InputError("mecab tokens need: pip install fugashi unidic-lite") from None
+        cure = "pip install fugashi unidic-lite (fugashi has no wheel for Python 3.15; use 3.14)"
+        raise InputError(f"mecab tokens need: {cure}") from None
     # Named outright: another dictionary on the machine would cut words differently.
     return fugashi.GenericTagger(f'-d "{unidic_lite.DICDIR}" -r "{unidic_lite.DICDIR}/mecabrc"')

@@ -5,7 +5,7 @@ import sys
 import types
 import warnings
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +23,7 @@ try:
         import chainer
         import chainer.functions as F
         import chainer.links as L
+        from chainer import Variable
 except ModuleNotFoundError as error:
     raise ImportError(f"{error}: run pip install -r requirements.txt") from None
 finally:
@@ -31,9 +32,8 @@ finally:
 if chainer.__version__ != "7.8.1":
     raise ImportError(f"Chainer 7.8.1 is needed; uninstall the one at {chainer.__file__}")
 
-Array: TypeAlias = Any  # a NumPy or a CuPy array
-Variable: TypeAlias = chainer.Variable
-State: TypeAlias = dict[str, Variable]
+type Array = Any  # a NumPy or a CuPy array
+type State = dict[str, Variable]
 
 to_cpu = chainer.backends.cuda.to_cpu  # either kind of array -> NumPy's
 

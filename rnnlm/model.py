@@ -1,6 +1,6 @@
 """What the networks of net.py have in common."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class LanguageModel(chainer.Chain):
         links = dict(self.namedlinks())
         return links[self.end_names[0]], links[self.end_names[1]]
 
-    def complete(self, recipe: Recipe, vocab: Vocabulary) -> "LanguageModel":
+    def complete(self, recipe: Recipe, vocab: Vocabulary) -> Self:
         """Note what the model is for. Links made without a size get theirs from a first step."""
         self.recipe, self.vocab = recipe, vocab
         if not hasattr(self, "end_names"):
@@ -52,7 +52,7 @@ class LanguageModel(chainer.Chain):
         self.cleargrads()  # Chainer starts them as arrays of NaN
         return self
 
-    def place(self, gpu: int, mixed: bool) -> "LanguageModel":
+    def place(self, gpu: int, mixed: bool) -> Self:
         """Move to the CPU (-1) or a GPU, and choose the precision of products."""
         self.mixed = mixed
         return self.to_device(device.select(gpu, mixed))

@@ -6,6 +6,7 @@ number of units, and a model needs a few epochs where SGD needs dozens.
 
 import functools
 import math
+from typing import Self
 
 from rnnlm.compat import Array, Variable, chainer
 from rnnlm.fast.parallel import array_module, blas_on_one_thread, in_blocks, in_parts
@@ -33,7 +34,7 @@ class Muon(chainer.optimizer.GradientMethod):
     def create_update_rule(self) -> chainer.UpdateRule:
         return RowRule(self.hyperparam)
 
-    def setup(self, model: chainer.Link) -> "Muon":
+    def setup(self, model: chainer.Link) -> Self:
         super().setup(model)
         self.hyperparam.weight_decay = model.recipe.weight_decay
         row_per_word = {id(link.W) for link in model.ends}

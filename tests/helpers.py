@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import os
 import random
@@ -19,6 +20,10 @@ DATA = ROOT / "tests" / "data"
 TINY = ("--preset", "blog", "--lr", 1, "--steady-epochs", 6, "-u", 16, "-b", 4, "-l", 7,
         "--seed", 5, "--init-range", 0.6, "--dropout", 0.1)  # fmt: skip
 CALM = ("--lr", 0.3)  # for comparing runs that round differently: a high rate magnifies that
+needs_mecab = pytest.mark.skipif(
+    sys.version_info >= (3, 15) and not importlib.util.find_spec("fugashi"),
+    reason="fugashi has no wheel for this Python",
+)
 
 
 def story(n_lines, seed=0):

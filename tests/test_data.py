@@ -12,13 +12,14 @@ import zipfile
 import numpy as np
 import pytest
 import treebank
-from helpers import ROOT, TINY, read_log, story, train
+from helpers import ROOT, TINY, needs_mecab, read_log, story, train
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ptb_data import InputError, Tokenizer, batch_window, files, load_corpus, text
 
 ACCENTED = "café が 好き\nb c\n"
+MECAB = pytest.param("mecab", marks=needs_mecab)
 
 
 @pytest.fixture
@@ -66,6 +67,7 @@ def test_another_encoding_must_be_named(content, encoding, load):
     assert load(content.encode(encoding), encoding=encoding).checksum() == load(content).checksum()
 
 
+@needs_mecab
 def test_unspaced_japanese(load):
     line = "犬と猫と狐が好き\n"
     with pytest.raises(InputError, match="--tokens"):
@@ -133,12 +135,12 @@ def test_the_kind_of_text_picks_the_defaults(load):
     assert tokens(load("a b, a b, a c\n", tokens="word", min_count=1))[-3:] == ["a", "c", "<eos>"]
 
 
-@pytest.mark.parametrize("kind", ["word", "prose", "mecab"])
+@pytest.mark.parametrize("kind", ["word", "prose", MECAB])
 def test_sentence_markers_are_no_words(kind, load):
     assert tokens(load("<s> a b </s>\n<s>b a</s>\n", tokens=kind)) == tokens(load("a b\nb a\n"))
 
 
-@pytest.mark.parametrize("kind", ["char", "mecab"])
+@pytest.mark.parametrize("kind", ["char", MECAB])
 @pytest.mark.parametrize(
     ("marked", "plain"),
     [("｜昼飯《ひるめし》を食べた［＃「食べた」に傍点］", "昼飯を食べた"),
@@ -280,6 +282,7 @@ def test_lines_do_not_depend_on_where_blocks_end(tmp_path_factory, content, size
         assert sum(files.read_batches(path, encoding), []) == content.splitlines()
 
 
+@needs_mecab
 @given(st.text("犬と猫。 a", min_size=1, max_size=30))
 def test_mecab_loses_nothing_of_a_long_line(unit):
     line = unit * (5000 // len(unit))

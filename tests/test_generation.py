@@ -2,7 +2,7 @@ import os
 
 import numpy as np
 import pytest
-from helpers import TINY, call, refusal, start, story, train
+from helpers import TINY, call, needs_mecab, refusal, start, story, train
 
 import gentxt
 import net
@@ -83,6 +83,7 @@ def test_a_flag_out_of_range_is_named(bad, trained):
     assert bad.split("=")[0] in refusal(gentxt, "-m", trained / "model.npz", bad)
 
 
+@needs_mecab
 def test_japanese_under_an_ascii_locale(tmp_path):
     (tmp_path / "ja.txt").write_text("犬と猫と狐が好き\n" * 200, encoding="utf-8")
     train(*TINY, "--data", tmp_path / "ja.txt", "--tokens", "mecab", "-e", 3, "-o", tmp_path)

@@ -10,14 +10,12 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from rnnlm.compat import Array, chainer
-
-Result = TypeVar("Result")
 
 _blas = ThreadpoolController().select(user_api="blas")
 # As many as BLAS would use, but each thread costs a hand-over under the interpreter's lock.
@@ -58,7 +56,9 @@ def count_parts(length: int, least: int) -> int:
     return max(1, min(N_THREADS, length // max(least, 1)))
 
 
-def in_parts(xp: Any, work: Callable[[slice], Result], length: int, least: int) -> list[Result]:
+def in_parts[Result](
+    xp: Any, work: Callable[[slice], Result], length: int, least: int
+) -> list[Result]:
     """Call `work` on a slice of range(length) per thread, none shorter than `least`."""
     if xp is not np:
         return [work(slice(0, length))]
@@ -69,7 +69,7 @@ def in_parts(xp: Any, work: Callable[[slice], Result], length: int, least: int) 
         return [work(first), *(other.result() for other in others)]
 
 
-def in_blocks(work: Callable[..., Result], *arrays: Array) -> list[Result]:
+def in_blocks[Result](work: Callable[..., Result], *arrays: Array) -> list[Result]:
     """Call `work` on the same rows of all arrays, in blocks that fit the cache; on a GPU, once."""
     if array_module(arrays[0]) is not np:
         return [work(*arrays)]

@@ -6,6 +6,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Run(contextlib.AbstractContextManager["Run"]):
             return 0
         return min(self.position.log, key=lambda record: record["validation_perplexity"])["epoch"]
 
-    def __enter__(self) -> "Run":
+    def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(folder.claim(self.options).release)
             self.signals = cleanup.enter_context(signals.deferred())
