@@ -42,7 +42,7 @@ def test_it_is_the_definition(network, last_output, stepwise, stretch, gpu, monk
 def test_it_never_sees_the_word_to_predict(trained):
     model = net.load_model(trained)
     ids = model.vocab.encode(story(5).split())[0]
-    endings = (np.append(ids, word) for word in range(len(model.vocab)))
+    endings = (np.append(ids, np.int32(word)) for word in range(len(model.vocab)))
     last = [cache.with_cache(model, text, stream_log_probs(model, text))[-1] for text in endings]
     assert np.exp(last).sum() == pytest.approx(1, rel=1e-5)
 

@@ -20,6 +20,7 @@ from ptb_data import InputError, Tokenizer, batch_window, files, load_corpus, te
 
 ACCENTED = "café が 好き\nb c\n"
 MECAB = pytest.param("mecab", marks=needs_mecab)
+KINDS = [MECAB if kind == "mecab" else kind for kind in text.KINDS]
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def test_each_line_ends_with_eos(load):
     assert loaded.train.ids.dtype == np.int32
 
 
-@pytest.mark.parametrize("kind", text.KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "saved",
     ["\ufeff" + ACCENTED, ACCENTED.replace("\n", "\r\n"), ACCENTED.replace("\n", "\r"),
@@ -81,7 +82,7 @@ def rewritten(written, kind, **cutting):
     return "".join(tokenizer.join(tokenizer.stream(written)))
 
 
-@pytest.mark.parametrize("kind", text.KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "line",
     ["犬と猫が好き。", "the old dog", "café au lait 오늘 날씨", "Привет, naïve мир", "नमस्ते दुनिया"],
