@@ -45,7 +45,7 @@ def loop(model: LanguageModel, optimizer: chainer.Optimizer, corpus: Corpus, run
 
         # Forward: add up the losses of bprop_len steps. Each step extends the graph.
         x_window, y_window = batch_window(train_data, batchsize, start, end)  # (T, B) each
-        with noisy_links(model, frequencies, y_window):  # the post's recipe has no such noise
+        with noisy_links(model, frequencies, y_window):  # the recipe of 2015 has no such noise
             if model.stepwise:  # as in the post; to try an edit here, run with --stepwise
                 accum_loss = chainer.Variable(model.xp.zeros((), np.float32))
                 for x_batch, y_batch in zip(x_window, y_window, strict=True):  # (B,) each

@@ -61,10 +61,12 @@ def load_corpus(
         if file.name == f"ptb.{name}.txt" and not ptb.is_ptb(name, text.encode()):
             say(f"note: {file} lacks PTB's SHA-256 checksum, so reference figures do not apply")
 
-    prepared = UNK in texts[0] or " ".join(UNK) in texts[0]  # the latter in ptb.char.train.txt
+    train_end = len(texts[0]) * 9 // 10 if len(texts) == 1 else None
+    spellings = UNK, " ".join(UNK)  # the latter in ptb.char.train.txt
+    prepared = any(texts[0].find(unk, 0, train_end) >= 0 for unk in spellings)
     kind = cutting.get("tokens", "word" if prepared else "prose")
-    wikitext = bool(groups) and groups[0][0].name.startswith("wiki.")  # counted with empty lines
-    layout = wikitext or (kind == "char" and not prepared)
+    wikitext = bool(groups) and groups[0][0].name.startswith("wiki.train.")
+    layout = wikitext or (kind == "char" and not prepared)  # WikiText's counts have its empty lines
     tokenizer = Tokenizer(**{"tokens": kind, "layout": layout} | cutting)
 
     numbers: dict[str, int] = defaultdict(itertools.count().__next__)  # the next free index

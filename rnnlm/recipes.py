@@ -12,7 +12,7 @@ from rnnlm.settings import COUNT, FRACTION, POSITIVE, SWITCH, one_of, setting
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The defaults are the blog post's."""
+    """The defaults are those of Chainer's example of 2015."""
 
     network: str = setting("lstm", rules.Rule(str, "a name"), "lstm, rnn, or your class in net.py")
     unit: int = setting(650, COUNT, "units in a layer", "-u")
@@ -118,11 +118,14 @@ def override(preset: Recipe, changes: dict[str, Any], prepared: bool) -> Recipe:
         return recipe
     if recipe.epoch < preset.epoch:  # the rate must still fall
         follow["steady_epochs"] = round(preset.steady_epochs * recipe.epoch / preset.epoch, 2)
+    if (preset.optimizer, recipe.optimizer) == ("muon", "sgd"):  # Muon's settings would wreck it
+        lr = round(math.sqrt(min(1, recipe.unit / 384)), 3)
+        follow |= {"gradclip": 5, "weight_decay": 4e-5, "lr": lr}
     if recipe.unit < preset.unit:
         # A sum of fewer terms needs larger weights to carry a signal. And a clipped update has a
         # fixed length, so among fewer weights it moves each further.
         shrink = math.sqrt(recipe.unit / preset.unit)
         follow["init_range"] = round(preset.init_range / shrink, 3)
-        if recipe.optimizer == "sgd":
+        if preset.optimizer == recipe.optimizer == "sgd":
             follow["lr"] = round(preset.lr * shrink, 3)
     return dataclasses.replace(preset, **follow | changes)

@@ -223,6 +223,12 @@ def test_a_folder_of_texts_is_one_text_in_order_of_name(tmp_path, text_file):
     assert load_corpus(tmp_path).checksum() == load_corpus(text_file).checksum()
 
 
+def test_neither_a_files_name_nor_its_test_part_changes_its_kind(tmp_path):
+    (tmp_path / "wiki.txt").write_text("a b, a b.\n\n" * 100 + "a <unk>\n")
+    corpus = load_corpus(tmp_path / "wiki.txt")
+    assert not corpus.prepared and corpus.vocab.tokenizer == Tokenizer("prose")
+
+
 def test_wikitext_is_counted_with_its_empty_lines(tmp_path, load):
     content = " \n = Title = \n \n a <unk> . \n"
     for split in files.SPLITS:

@@ -159,6 +159,12 @@ def test_each_preset_learns_at_a_small_size(preset, tmp_path):
     assert log[-2]["lr"] < log[0]["lr"]
 
 
+def test_sgd_in_place_of_muon_gets_settings_of_its_own():
+    recipe = override(PRESETS["quick"], {"optimizer": "sgd", "unit": 96}, prepared=True)
+    assert (recipe.lr, recipe.gradclip, recipe.weight_decay) == (0.5, 5, 4e-5)
+    assert override(PRESETS["quick"], {"optimizer": "sgd", "lr": 2}, prepared=True).lr == 2
+
+
 @pytest.mark.parametrize("prepared", [False, True])
 @pytest.mark.parametrize("epoch", [1, 2, 4, 20])
 def test_a_linear_schedule_falls_under_any_epoch(epoch, prepared):
@@ -193,10 +199,16 @@ def test_init_from_with_another_rate_keeps_the_rest_of_the_recipe(ptb_run, excer
     assert vars(model.recipe) == vars(net.load_model(ptb_run).recipe) | {"lr": 0.1}
 
 
+def test_characters_have_no_ptb_spelling(text_file, tmp_path):
+    flags = "--data", text_file, "-o", tmp_path, "--tokens", "char", "--ptb-spelling"
+    assert "not --tokens char" in refusal(train_ptb, *flags)
+
+
 def test_what_init_from_refuses(trained, text_file, tmp_path):
     flags = "--init-from", trained, "-o", tmp_path
     assert "--data" in refusal(train_ptb, *flags)
     assert "--unit 16, not 8" in refusal(train_ptb, *flags, "--data", text_file, "-u", 8)
+    assert "raise --max-vocab" in refusal(train_ptb, *flags, "--data", text_file, "--max-vocab", 5)
     train("--test", "-u", 4, "--data", text_file, "-o", tmp_path)
     assert "--tokens prose, not char" in refusal(
         train_ptb, *flags, "--data", text_file, "--tokens", "char"

@@ -22,8 +22,10 @@ from helpers import (
 
 import net
 import train_ptb
+from ptb_data import InputError
 from rnnlm.compat import chainer
 from rnnlm.recipes import Recipe
+from rnnlm.run import limits, options
 
 
 @pytest.fixture
@@ -192,6 +194,14 @@ def test_a_run_too_short_for_one_update(flags):
 
 def test_a_model_larger_than_memory(flags):
     assert "--max-vocab" in refusal(train_ptb, *flags, "--unit", 10**6)
+
+
+def test_a_sampled_softmax_is_allowed_the_memory_that_it_saves(monkeypatch):
+    monkeypatch.setattr(limits, "memory_limit", lambda: 3.8e8)
+    assert options.choose({"preset": "quick"})
+    for full in ({"sampled": 0}, {"stepwise": True}):
+        with pytest.raises(InputError, match="need about 0.4 GB"):
+            options.choose({"preset": "quick"} | full)
 
 
 def test_150000_distinct_words_train(tmp_path, monkeypatch):

@@ -1,1 +1,1 @@
-"""The same mathematics as net.py and train_ptb.py, faster. Without it, only time would be lost."""
+"""The same mathematics as net.py and train_ptb.py, faster."""

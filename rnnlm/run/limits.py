@@ -11,7 +11,7 @@ from rnnlm.recipes import Recipe
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def check(recipe: Recipe, corpus: Corpus) -> None:
+def check(recipe: Recipe, corpus: Corpus, stepwise: bool) -> None:
     needed = recipe.batchsize * math.ceil(recipe.bproplen / recipe.epoch)
     if len(corpus.train.ids) < needed:
         raise InputError(
@@ -21,7 +21,8 @@ def check(recipe: Recipe, corpus: Corpus) -> None:
     K, H, words = len(corpus.vocab), recipe.unit, recipe.batchsize * recipe.bproplen
     weights = (1 if recipe.tied else 2) * K * H + (1 if recipe.network == "rnn" else 16) * H * H
     copies = 4 if recipe.optimizer == "sgd" else 6  # gradients, temporaries, the optimizer's state
-    needed = 4 * (copies * weights + words * (2 * K + 40 * H))
+    scored = min(K, max(recipe.sampled, words * 3 // 2)) if recipe.sampled and not stepwise else K
+    needed = 4 * (copies * weights + words * (2 * scored + 40 * H))
     if needed > (memory := memory_limit()):
         raise InputError(
             f"{K:,} words and {H:,} units need about {needed / 1e9:,.1f} GB and there are "

@@ -77,7 +77,7 @@ def choose(flags: dict[str, Any]) -> tuple[Options, Corpus]:
         changes["network"] = changes["network"].lower()
     device.select(given.get("gpu", -1), given.get("mixed", False))  # fail before reading the text
     options, corpus = (_resumed if "resume" in given else _new)(given, changes)
-    limits.check(options.recipe, corpus)
+    limits.check(options.recipe, corpus, options.stepwise)
     return options, corpus
 
 
@@ -92,8 +92,12 @@ def _new(given: dict[str, Any], changes: dict[str, Any]) -> tuple[Options, Corpu
             raise InputError(f"{saved.path} is no model of PTB; name the text with --data")
         if (changes.get("tokens", old["tokens"]) == "char") != (old["tokens"] == "char"):
             raise InputError(f"{saved.path} has --tokens {old['tokens']}, not {changes['tokens']}")
+        if 0 < changes.get("max_vocab", 0) < len(saved.vocab):
+            raise InputError(f"{saved.path} keeps its {len(saved.vocab)} tokens; raise --max-vocab")
         cutting = {} if "tokens" in changes else {name: old[name] for name in CUTTING}
         changes = sizes | cutting | changes
+    if changes.get("ptb_spelling") and changes.get("tokens") in ("char", "mecab"):
+        raise InputError(f"--ptb-spelling is for English words, not --tokens {changes['tokens']}")
     if options.test:
         changes = TEST_RECIPE | changes
     corpus = _corpus(options, changes)
