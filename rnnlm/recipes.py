@@ -97,8 +97,6 @@ def fitted(corpus: Corpus, changes: dict[str, Any]) -> Recipe:
         patience=3,
         gradclip=16,
         dropout=dropout,
-        word_dropout=round(dropout / 4, 2) if tokens_per_word == 1 else 0,
-        weight_dropout=dropout,
         sampled=sampled,
         init_range=float(f"{2 / math.sqrt(H):.2g}"),
         optimizer="muon",
