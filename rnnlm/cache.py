@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnlm.compat import Array, F, chainer, to_cpu
+from rnnlm.compat import Array, chainer, to_cpu
 from rnnlm.fast.products import precision, product
 from rnnlm.model import LanguageModel
 
@@ -55,12 +55,5 @@ def outputs(model: LanguageModel, ids: np.ndarray) -> Iterator[Array]:
     for start in range(0, len(ids), STRETCH):
         x_window = xp.asarray(ids[start : start + STRETCH, None])
         with chainer.no_backprop_mode(), precision(xp, model.mixed):
-            if model.stepwise:
-                steps = []
-                for x in x_window:
-                    state, h = bare.forward_one_step(x, None, state, train=False)
-                    steps.append(h)
-                h = F.stack(steps)
-            else:
-                state, h = bare.forward_window(x_window, None, state, train=False)
+            state, h = bare.forward_steps(x_window, None, state, False, model.stepwise)
         yield h.array[:, 0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ptb_data import InputError, Vocabulary
 from rnnlm import device
-from rnnlm.compat import L, State, Variable, chainer
+from rnnlm.compat import Array, F, L, State, Variable, chainer
 from rnnlm.recipes import Recipe
 
 CLASS_NAMES = {"rnnlm": "lstm", "simplernn": "rnn"}  # and what --network calls them
@@ -51,6 +51,19 @@ class LanguageModel(chainer.Chain):
             self.forward_one_step(np.zeros(1, np.int32), None, self.make_initial_state(1), False)
         self.cleargrads()  # Chainer starts them as arrays of NaN
         return self
+
+    def forward_steps(
+        self, x_data: Array, y_data: Array | None, state: State, train: bool, stepwise: bool | None
+    ) -> tuple[State, Variable]:
+        """What forward_window returns for (T, B) words, by that method or by T single steps."""
+        if not stepwise:
+            return self.forward_window(x_data, y_data, state, train)
+        outputs = []
+        for i, x in enumerate(x_data):
+            t = None if y_data is None else y_data[i]
+            state, output = self.forward_one_step(x, t, state, train)
+            outputs.append(output)
+        return state, F.stack(outputs) if y_data is None else sum(outputs)
 
     def place(self, gpu: int, mixed: bool) -> Self:
         """Move to the CPU (-1) or a GPU, and choose the precision of products."""

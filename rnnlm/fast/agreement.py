@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ptb_data import say
-from rnnlm.compat import Array, F, State, Variable, chainer, to_cpu
+from rnnlm.compat import Variable, chainer, to_cpu
 from rnnlm.fast.products import tf32
 from rnnlm.model import LanguageModel
 
@@ -102,7 +102,7 @@ def observe(
     Weights within a large `limit`, and a random state, make every term of the model matter.
     """
     xp, random = model.xp, np.random.RandomState(0)
-    ids, T, B = xp.asarray(words), len(words) - 1, words.shape[1]
+    ids, B = xp.asarray(words), words.shape[1]
 
     def fill(variables: list[Variable], scale: float) -> None:
         for variable in variables:
@@ -113,20 +113,11 @@ def observe(
     fill([param for _, param in params], limit)
     fill(list(before.values()), state_limit)
 
-    def forward(t: Array | None, train: bool) -> tuple[State, Variable]:
-        if not stepwise:
-            return model.forward_window(ids[:-1], t, dict(before), train)
-        state, outputs = dict(before), []
-        for i in range(T):
-            state, output = model.forward_one_step(ids[i], t if t is None else t[i], state, train)
-            outputs.append(output)
-        return state, F.stack(outputs) if t is None else sum(outputs)
-
     with dropout_from_host(xp), tf32(xp, False), _seeded(train), chainer.force_backprop_mode():
-        state, loss = forward(ids[1:], train)
+        state, loss = model.forward_steps(ids[:-1], ids[1:], dict(before), train, stepwise)
         model.cleargrads()
         loss.backward()
-        _, y = forward(None, train=False)
+        _, y = model.forward_steps(ids[:-1], None, dict(before), False, stepwise)
     results = {"the loss": loss.array, "y": y.array}
     results |= {f"state {name}": variable.array for name, variable in state.items()}
     results |= {f"the gradient of {name}": variable.grad for name, variable in before.items()}
