@@ -68,9 +68,9 @@ PRESETS = {
                      word_dropout=0.06, weight_dropout=0.2, sampled=2000, optimizer="muon",
                      steady_epochs=1.5, schedule="linear", weight_decay=0.0015, tied=True,
                      unigram_bias=True),
-    "strong": Recipe(unit=384, batchsize=128, bproplen=32, epoch=22, gradclip=16, dropout=0.35,
+    "strong": Recipe(unit=384, batchsize=128, bproplen=32, epoch=30, gradclip=16, dropout=0.35,
                      word_dropout=0.1, weight_dropout=0.35, sampled=2000, sharpen=1.12,
-                     optimizer="muon", steady_epochs=4, schedule="linear", weight_decay=0.0015,
+                     optimizer="muon", steady_epochs=5, schedule="linear", weight_decay=0.0015,
                      tied=True, unigram_bias=True),
 }
 # fmt: on

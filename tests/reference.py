@@ -25,5 +25,5 @@ REFERENCE = {
     "large": Reference(published=78.4, measured=None, band=0.03, curve_band=0.06),
     "rnn": Reference(published=124.7, measured=116.67, band=0.03, curve_band=0.25, narrowing=0.02),
     "quick": Reference(published=82.7, measured=81.28, band=0.02, curve_band=0.06),
-    "strong": Reference(published=73.9, measured=74.48, band=0.02, curve_band=0.06),
+    "strong": Reference(published=73.9, measured=73.05, band=0.02, curve_band=0.06),
 }
