@@ -14,14 +14,21 @@ from rnnlm.fast.columns import stream_log_probs
 
 
 def by_definition(model, ids, last_output):
-    state, keys, found = model.make_initial_state(1), [], []
+    state, keys, losses, totals, found = model.make_initial_state(1), [], [], [], []
+    trust = np.ones(len(cache.WEIGHTS))
     for t, (x, target) in enumerate(zip(ids[:-1], ids[1:], strict=True)):
         state, loss = model.forward_one_step(x[None], target[None], state, train=False)
         h = state[last_output].array[0] / np.linalg.norm(state[last_output].array)
         votes, p = np.zeros(len(model.vocab)), np.exp(-loss.array)
         for s in range(max(0, t - cache.SIZE), t):
-            votes[ids[s + 1]] += np.exp(cache.SHARPNESS * h @ keys[s]) / (cache.HALF_AGE + t - s)
-        found.append(p + cache.SHARE * (votes[target] / votes.sum() - p) if t else p)
+            likeness = np.exp(cache.SHARPNESS * h @ keys[s])
+            votes[ids[s + 1]] += likeness * losses[s] / (cache.HALF_AGE + t - s)
+        totals.append(votes.sum())
+        scale = cache.WEIGHTS / (np.mean(totals) or 1)
+        each = (p + scale * votes[target]) / (1 + scale * votes.sum())
+        found.append(np.average(each, weights=trust))
+        trust = trust**cache.FADING * each
+        losses.append(loss.array)
         keys.append(h)
     return np.log(found)
 
@@ -39,7 +46,8 @@ def test_it_is_the_definition(network, last_output, stepwise, stretch, gpu, monk
     assert_allclose(found, expected, rtol=1e-4)
 
 
-def test_it_never_sees_the_word_to_predict(trained):
+def test_it_never_sees_the_word_to_predict(trained, monkeypatch):
+    monkeypatch.setattr(cache, "STRETCH", 7)
     model = net.load_model(trained)
     ids = model.vocab.encode(story(5).split())[0]
     endings = (np.append(ids, np.int32(word)) for word in range(len(model.vocab)))
