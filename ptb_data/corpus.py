@@ -61,7 +61,7 @@ def load_corpus(
         if file.name == f"ptb.{name}.txt" and not ptb.is_ptb(name, text.encode()):
             say(f"note: {file} lacks PTB's SHA-256 checksum, so reference figures do not apply")
 
-    train_end = len(texts[0]) * 9 // 10 if len(texts) == 1 else None
+    train_end = _cuts(len(texts[0]))[0] if len(texts) == 1 else None
     spellings = UNK, " ".join(UNK)  # the latter in ptb.char.train.txt
     prepared = any(texts[0].find(unk, 0, train_end) >= 0 for unk in spellings)
     kind = cutting.get("tokens", "word" if prepared else "prose")
@@ -73,7 +73,7 @@ def load_corpus(
     streams = map(tokenizer.stream, texts)
     parts = [np.fromiter(map(numbers.__getitem__, stream), np.int32) for stream in streams]
     if len(parts) == 1:
-        parts = np.split(parts[0], [len(parts[0]) * 18 // 20, len(parts[0]) * 19 // 20])
+        parts = np.split(parts[0], _cuts(len(parts[0])))
     if prepared and kind == "word" and "ptb_spelling" not in cutting:
         tokenizer = dataclasses.replace(tokenizer, ptb_spelling=ptb.all_from_ptb(numbers))
 
@@ -98,6 +98,11 @@ def load_corpus(
     vocab.unk_count = int(np.count_nonzero(train.ids == vocab.unk))
     vocab.train_tokens = len(train.ids)
     return Corpus(vocab, train, valid, test, prepared, min_count)
+
+
+def _cuts(length: int) -> list[int]:
+    """Where the training and the validation part of a single text end."""
+    return [length * 18 // 20, length * 19 // 20]
 
 
 def _check_spaced(path: str | Path | None, tokens: list[str], counts: np.ndarray) -> None:

@@ -116,14 +116,14 @@ def override(preset: Recipe, changes: dict[str, Any], prepared: bool) -> Recipe:
         return recipe
     if recipe.epoch < preset.epoch:  # the rate must still fall
         follow["steady_epochs"] = round(preset.steady_epochs * recipe.epoch / preset.epoch, 2)
-    if (preset.optimizer, recipe.optimizer) == ("muon", "sgd"):  # Muon's settings would wreck it
-        lr = round(math.sqrt(min(1, recipe.unit / 384)), 3)
-        follow |= {"gradclip": 5, "weight_decay": 4e-5, "lr": lr}
     if recipe.unit < preset.unit:
         # A sum of fewer terms needs larger weights to carry a signal. And a clipped update has a
         # fixed length, so among fewer weights it moves each further.
         shrink = math.sqrt(recipe.unit / preset.unit)
         follow["init_range"] = round(preset.init_range / shrink, 3)
-        if preset.optimizer == recipe.optimizer == "sgd":
+        if recipe.optimizer == "sgd":
             follow["lr"] = round(preset.lr * shrink, 3)
+    if (preset.optimizer, recipe.optimizer) == ("muon", "sgd"):  # Muon's settings would wreck it
+        lr = round(math.sqrt(min(1, recipe.unit / 384)), 3)  # a rate of 1 suits 384 units
+        follow |= {"gradclip": 5, "weight_decay": 4e-5, "lr": lr}
     return dataclasses.replace(preset, **follow | changes)

@@ -21,6 +21,7 @@ def check(recipe: Recipe, corpus: Corpus, stepwise: bool) -> None:
     K, H, words = len(corpus.vocab), recipe.unit, recipe.batchsize * recipe.bproplen
     weights = (1 if recipe.tied else 2) * K * H + (1 if recipe.network == "rnn" else 16) * H * H
     copies = 4 if recipe.optimizer == "sgd" else 6  # gradients, temporaries, the optimizer's state
+    # At most this many words are in a window's softmax: see noise.sample_words.
     scored = min(K, max(recipe.sampled, words * 3 // 2)) if recipe.sampled and not stepwise else K
     needed = 4 * (copies * weights + words * (2 * scored + 40 * H))
     if needed > (memory := memory_limit()):
